@@ -1,6 +1,7 @@
 """The grid of failure rates that `Outages` puts its belief on, and laws over it."""
 
 import math
+from functools import lru_cache
 from typing import Final
 
 import numpy as np
@@ -59,6 +60,7 @@ _STRAYS, _STRAY_LAW = 0.05, bell(-3.0, 4.0)
 CAUSE_LAW = constant(bell(-6.0, 2.0))
 
 
+@lru_cache(maxsize=16)
 def pools(rate: float | None, spread: float | None) -> tuple[Floats, Floats]:
     """The laws that options' rates may be drawn from, pools × POINTS, and their log chances."""
     centres = _CENTRES if rate is None else np.array([logit(rate)])
@@ -70,4 +72,4 @@ def pools(rate: float | None, spread: float | None) -> tuple[Floats, Floats]:
     by_deviation = np.zeros(1)
     if spread is None:
         by_deviation = np.log(deviations / LIKELY_DEVIATION) / _DEVIATION_DOUBT
-    return laws, -np.add.outer(by_centre**2, by_deviation**2).ravel() / 2
+    return constant(laws), constant(-np.add.outer(by_centre**2, by_deviation**2).ravel() / 2)

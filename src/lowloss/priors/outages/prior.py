@@ -125,7 +125,7 @@ class Outages(Prior):
         laws, log_prior = pools(typical, self.spread)
         for name, text in stored.absent(self.learned, options).items():
             if name not in named:
-                log_prior += np.log(laws @ stored.likelihood(text))
+                log_prior = log_prior + np.log(laws @ stored.likelihood(text))
         weights = softmax(log_prior)
         law = np.empty((chains, POINTS), np.float32)
         law[:d], law[d:] = weights @ laws, CAUSE_LAW
@@ -146,7 +146,7 @@ class Outages(Prior):
             kinds=kinds,
             pool=RatePool(
                 constant(members, np.bool_),
-                constant(laws),
+                laws,
                 constant(log_prior),
                 weights,
                 np.zeros(len(laws)),
