@@ -9,7 +9,6 @@ import lowloss as ll
 from lowloss.compiled.random import new_rng
 from lowloss.priors.base import absorb
 from lowloss.priors.outages.chain import break_even
-from lowloss.priors.outages.doubt import has_risen
 from lowloss.priors.outages.grid import POINTS, RATES
 from lowloss.priors.outages.kinds import CAUSE, OPTION
 from lowloss.priors.outages.posterior import revise
@@ -274,11 +273,3 @@ def test_the_break_even_rate_rewards_doubt_and_patience():
     impatient, patient = (break_even(unsure, patience, 0.0) for patience in (0.0, 1000.0))
     assert impatient == pytest.approx(unsure @ RATES)
     assert RATES[12] < patient < impatient / 2
-
-
-def test_a_rate_between_two_points_of_the_grid_is_not_taken_for_one_that_has_risen():
-    def rises(*points):
-        ceilings = np.array([float(POINTS)])
-        return [has_risen(np.eye(POINTS)[g], ceilings, 0) for g in points]
-
-    assert rises(10, 11, 10, 11, 12) == [False, False, False, False, True]

@@ -49,7 +49,7 @@ KINDS = "rare failures", "coin flips", "conversions", "latencies", "noiseless", 
 @pytest.mark.parametrize("kind", KINDS)
 def test_it_tries_everything_early_and_settles_at_every_level_of_loss(kind):
     shares = []
-    for seed in range(3):
+    for seed in range(9):
         means, draw = world(seed, kind, 5, 2500)
         chosen = play(draw(means), seed=seed)
         assert set(chosen[:10]) == set(range(5))

@@ -18,6 +18,9 @@ FIRST_TRIES = 20
 # Credit is shared in proportion to the gaps, so that all options are rechecked about as often. But
 # no gap counts as more than this many times the loss at stake, or a dead option would take it all.
 _WIDEST_GAP = 8.0
+# Options change with time, not with traffic. So past this many reports a round, the budget falls
+# with their square root: rechecks then both cost a smaller share, and come sooner.
+_BUSY = 100.0
 
 
 def rechecking(sampler: State, budget: float, d: int, m: int) -> State:
@@ -52,22 +55,27 @@ class Rechecker(NamedTuple):
 
 
 @kernel
-def _stake(means: Floats, idle: Floats, offsets: Floats, available: Mask) -> tuple[float, float]:
-    """What rechecks may cost a share of, and the least expected loss with the offsets.
+def _stake(
+    means: Floats, idle: Floats, offsets: Floats, available: Mask, in_play: Floats
+) -> tuple[float, float, float]:
+    """What rechecks may cost a share of, and the least cost on offer and among those `in_play`.
 
     The first is the least expected loss, since no better option could save more; or the gain, where
     nearly all is lost; or what choosing at random would cost, where the options are that close.
     """
-    best, cheapest, total, count, latest = 1.0, math.inf, 0.0, 0, math.inf
+    offered, latest = math.inf, math.inf
     for i in range(len(means)):
         if available[i]:
-            cheapest, latest = min(cheapest, means[i] + offsets[i]), min(latest, idle[i])
-            total, count = total + means[i] + offsets[i], count + 1
+            offered, latest = min(offered, means[i] + offsets[i]), min(latest, idle[i])
+    best, cheapest, total, count = 1.0, math.inf, 0.0, 0
     for i in range(len(means)):
-        # Credit was earned beside the option in play, though a retry has that off the offer.
-        if available[i] or idle[i] < latest:
-            best = min(best, max(means[i], 0.0))
-    return min(best * (1 - best), total / count - cheapest) if count else 0.0, cheapest
+        # Credit was earned beside the option last played, though a retry has that off the offer.
+        in_play[i] = available[i] or idle[i] < latest
+        if in_play[i]:
+            best, cheapest = min(best, max(means[i], 0.0)), min(cheapest, means[i] + offsets[i])
+            total, count = total + means[i] + offsets[i], count + 1
+    stake = min(best * (1 - best), total / count - cheapest) if count else 0.0
+    return max(stake, 0.0), offered, cheapest
 
 
 @kernel
@@ -86,13 +94,16 @@ def _lower(self: Rechecker, turn: Turn) -> None:
         known += not self.untried[i]
         idle[i] = min(idle[i], updates)
     turn.posterior.hope(idle, turn.tries[AWAITED], means, offsets)
-    stake, cheapest = _stake(means, idle, turn.offsets, turn.available)
+    stake, offered, cheapest = _stake(means, idle, turn.offsets, turn.available, self.shares)
     total = 1e-300
     for i in range(len(idle)):
-        gap = min(max(means[i] + turn.offsets[i] - cheapest, 0.0), _WIDEST_GAP * stake)
-        self.shares[i] = gap * turn.available[i]
-        total += self.shares[i]
-    credit = self.rate * stake / total
+        cost = means[i] + turn.offsets[i]
+        share = self.shares[i] * min(max(cost - cheapest, 0.0), _WIDEST_GAP * stake)
+        total += share
+        # A retry has smaller gaps, and is a request's last chance. So credit shrinks with the gap,
+        # or most rechecks would fall on retries.
+        self.shares[i] = share * max(cost - offered, 0.0) / (cost - cheapest) if share else 0.0
+    credit = self.rate * stake / total / math.sqrt(max(turn.posterior.tempo() / _BUSY, 1.0))
     first = self.rate > 0 and known < self.m * (FIRST_TRIES + updates / FIRST_TRIES)
     for i in range(len(idle)):
         lower = offsets[i] + credit * self.shares[i] * idle[i]

@@ -26,7 +26,7 @@ LOOK_AHEAD = 5  # those few, for a prior that has no reason to differ
 # so far, plus this many rounds.
 HEAD_START = 50.0
 # History comes from other days, or other traffic: the chance that an option has changed since.
-CHANGED_SINCE = 0.02
+CHANGED_SINCE = 0.01
 # When requests are many, trouble begins and ends within a round. So in a prior that learns how
 # options behave, each further report of an option in a round moves the clock on by this share
 # of a round.
@@ -81,6 +81,10 @@ class Posterior(Protocol):
         Called only if the prior `_changes`, as is `hope`.
         """
         return 0
+
+    def tempo(self) -> float:
+        """How many reports of an option a round has lately held, if the prior keeps track."""
+        return 1.0
 
     def hope(self, idle: Floats, awaited: Ints, means: Floats, out: Floats) -> None:
         """Write how far to lower each option's OUTLOOK after `idle` decisions without a try.

@@ -153,6 +153,9 @@ class EitherBelief(NamedTuple):
     def since_seen(self, out: Floats) -> int:
         return self.outages.since_seen(out)
 
+    def tempo(self) -> float:
+        return self.drift.tempo() if self.drifts() else self.outages.tempo()
+
     def hope(self, idle: Floats, awaited: Ints, means: Floats, out: Floats) -> None:
         if self.drifts():
             self.drift.hope(idle, awaited, means, out)

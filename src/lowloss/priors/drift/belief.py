@@ -9,6 +9,7 @@ from lowloss.arrays import Floats, Ints, constant
 from lowloss.compiled.jit import kernel, state
 from lowloss.compiled.random import Rng
 from lowloss.priors.base import TRAFFIC_STEP, Posterior
+from lowloss.priors.drift.anchors import anchor, doubt_levels
 from lowloss.priors.drift.cycles import visits
 from lowloss.priors.drift.draws import (
     CYCLE_LEFT,
@@ -37,6 +38,7 @@ from lowloss.priors.drift.weights import (
     rank_regimes,
     scale,
 )
+from lowloss.priors.reshuffle import Reshuffle, new_reshuffle
 
 # A level jumps about once in this many rounds.
 _STABILITY = 20_000.0
@@ -64,6 +66,7 @@ class DriftBelief(NamedTuple):
     evidence: Floats  # G × 3, see `weights`
     habits: Floats  # G × rows × d, see `habits`
     tally: Floats  # rows × d, see `draws`
+    reshuffle: Reshuffle
     outlook: Floats  # rows × d, a cache, see `outlook`
     # The rest is scratch space.
     weights: Floats  # G
@@ -134,6 +137,7 @@ def new_belief(model: DriftModel, horizon: int | None, phase: int) -> DriftBelie
         evidence=np.zeros((regimes, COST + 1)),
         habits=np.zeros((regimes, HABITS, d)),
         tally=tally,
+        reshuffle=new_reshuffle(d, rates=False),
         outlook=np.zeros((OUTLOOK_ROWS, d)),
         weights=np.zeros(regimes),
         jumps=np.zeros(NOISE + 1),
@@ -181,6 +185,12 @@ def _learn(belief: DriftBelief, seen: Ints, losses: Floats) -> None:
         tally[SEEN_AT, i] = clock[UPDATES] + 1
     rank_regimes(belief.evidence)
     clock[UPDATES] += len(seen) > 0
+    if model.adapts and len(seen):
+        chance = belief.reshuffle.review(len(seen))
+        if chance > 0:
+            doubt_levels(belief, chance)
+        if belief.reshuffle.over():
+            anchor(belief, 0.0)
     clock[CACHED] = False
 
 
@@ -190,11 +200,11 @@ def _learn_one(
 ) -> None:
     """Show every regime one loss of option i, `gap` rounds or reports after its last."""
     model, evidence, jumps = belief.model, belief.evidence, belief.jumps
-    value = to_scale(loss, model.root)
+    value, outlier = to_scale(loss, model.root), 0.0
     for g in range(len(evidence)):
         # At first sight, only a plain regime doubts its own guess of how far apart levels are.
         waited = gap if gap < math.inf or (weight and not model.scale_counts[g]) else 1.0
-        moved = min(waited / _STABILITY, _LIKELIEST_JUMP)
+        moved = min(max(waited - model.graces[g], 0.0) / _STABILITY, _LIKELIEST_JUMP)
         variances, habits = model.variances[g], belief.habits[g]
         noise = variances[NOISE, i]
         varying = variances[FAST, i] + variances[SLOW, i] + noise
@@ -215,6 +225,9 @@ def _learn_one(
         )
         if model.adapts and weight:
             square = min(error * error / variance, _LARGEST_SQUARE * size)
+            if evidence[g, COST] == 0:  # it has forecast best
+                outlier = jumps[NOISE]
             add_evidence(evidence, g, square, cost, weight)
             excess = loss - mean_loss(fitted + offset, size * noise * noise / variance, model.root)
             add_error(habits, i, loss, square, excess, (1 - moved) * (1 - jumps[LEVEL]))
+    belief.reshuffle.see(i, value - cycle, 1 - outlier)

@@ -7,6 +7,7 @@ import numpy as np
 from lowloss.arrays import Floats, Mask
 from lowloss.checks import Option
 from lowloss.priors.base import CHANGED_SINCE, Posterior, absorb, known_losses
+from lowloss.priors.drift.anchors import anchor
 from lowloss.priors.drift.cycles import cycle_over, find_period, fit_cycle
 from lowloss.priors.drift.handover import carried_over, unsettle
 from lowloss.priors.drift.model import INSTANT, half_life_of
@@ -14,6 +15,7 @@ from lowloss.priors.drift.prior import LEAST_NOISE, Drift
 from lowloss.priors.drift.shape import CUBE, PLAIN
 from lowloss.priors.drift.spectrum import Parts, decompose
 from lowloss.priors.parameters import PerOption
+from lowloss.priors.reshuffle import ODDS_AFTER_HISTORY
 from lowloss.table import LossTable
 
 # A spectrum is fitted to the options seen this often, if they are this share of all options. A
@@ -44,6 +46,7 @@ def fit_drift(
         prior = carried_over(earlier, prior)
     belief = prior._belief(history.options, None)
     absorb(cast(Posterior, belief), losses, None)
+    anchor(belief, ODDS_AFTER_HISTORY)
     unsettle(belief, CHANGED_SINCE)
     return prior._after(belief, history.options)
 

@@ -38,6 +38,7 @@ class DriftModel(NamedTuple):
     log_chances: Floats  # G: the regimes' prior weights
     scale_counts: Floats  # G: σ² is inverse-gamma, as if so many observations had mean square 1
     spell_chances: Floats  # G: the chance, in a round, that the fast wander jumps
+    graces: Floats  # G: a level cannot jump within this many rounds of being seen
     root: int  # see `shape`
     adapts: bool  # if not, σ is 1, nothing jumps, and the filter is the plain one
 

@@ -38,8 +38,8 @@ MEAN, BONUS, _CENTRE, _VARIANCE, _LOWERED = range(5)
 OUTLOOK_ROWS = 5
 
 # Set together, by the loss on replays of real and synthetic tables, which is flat near them.
-JITTER = 0.25
-_OPTIMISM = 0.25
+JITTER = 0.18
+_OPTIMISM = 0.23
 # A stated or fitted regime knows its variances, and an excess rests on few spikes.
 _SMALL_OPTIMISM = 0.13
 # Wander counts for what will be left of it after this many rounds.

@@ -26,6 +26,9 @@ _PLAIN = np.array(
 CENTRE = 1e3
 # The chance, in a round, that a spell begins: in a plain regime with fast wander, in a stated one.
 _SPELL, _STATED_SPELL = 0.005, 0.1
+# The filter cannot take back a jump that later losses refute, so a level that may jump at any time
+# remembers only about 50 losses. In one still regime, it must first go unseen for so many rounds.
+_STEADIEST, _GRACE = 1, 50.0
 
 # Before any loss is seen, the odds of each plain regime against a stated one.
 _PLAIN_ODDS = 0.02
@@ -74,6 +77,7 @@ def new_model(d: int, stated: Stated | None, root: int, adapts: bool) -> DriftMo
         log_chances=constant(np.log(np.where(is_stated, 1, _PLAIN_ODDS))),
         scale_counts=constant(_STATED_COUNT * is_stated),
         spell_chances=constant(np.where(is_stated, _STATED_SPELL, _SPELL) * (rates[:, 1] > 0)),
+        graces=constant(_GRACE * (np.arange(regimes) == first + _STEADIEST)),
         root=root,
         adapts=adapts,
     )

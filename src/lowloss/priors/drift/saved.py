@@ -2,7 +2,8 @@
 
 Format 2 holds the `phase` of the cycle, the number of `updates`, the flattened `factors` and
 `evidence`, and under `options` each option's columns of `own` and of `habits`, and then the number
-of updates up to when it was last seen, or 0. `upgrade` reads format 1.
+of updates up to when it was last seen, or 0. It may hold the window of a `reshuffle` too. `upgrade`
+reads format 1.
 """
 
 from collections.abc import Mapping
@@ -13,6 +14,7 @@ import numpy as np
 from lowloss.arrays import Floats, constant
 from lowloss.checks import Option, option_names, whole
 from lowloss.errors import LowlossError
+from lowloss.priors import reshuffle
 from lowloss.priors.drift.belief import DriftBelief
 from lowloss.priors.drift.draws import SEEN_AT
 from lowloss.priors.drift.habits import EXCESS, HABITS
@@ -45,6 +47,7 @@ def from_belief(
         "factors": belief.shared.ravel(),
         "evidence": belief.evidence.ravel(),
         "options": absent | dict(zip(options, columns.T, strict=True)),
+        "reshuffle": reshuffle.to_data(belief.reshuffle, options),
     }
 
 
@@ -71,6 +74,7 @@ def restored(
     belief.clock[UPDATES] = learned["updates"]
     belief.shared[...] = np.reshape(learned["factors"], belief.shared.shape)
     belief.evidence[...] = np.reshape(learned["evidence"], belief.evidence.shape)
+    reshuffle.restore(learned.get("reshuffle"), belief.reshuffle, options)
     known = learned["options"]
     if places := [i for i, option in enumerate(options) if option in known]:
         columns = np.array([known[options[i]] for i in places]).T
@@ -85,7 +89,7 @@ def restored(
 
 
 def check_keys(learned: object) -> None:
-    if not isinstance(learned, Mapping) or set(learned) != _KEYS:
+    if not isinstance(learned, Mapping) or set(learned) - {"reshuffle"} != _KEYS:
         raise damaged(f"it must have the keys {', '.join(sorted(_KEYS))}")
     if not isinstance(learned["options"], Mapping):
         raise damaged("its options must be a mapping")
@@ -113,6 +117,10 @@ def checked(learned: Any, like: DriftBelief) -> dict[str, Any]:
     sums = [np.delete(habits, EXCESS, axis=2), evidence]
     if any((x < -_ROUNDING).any() for x in variances) or any((x < 0).any() for x in sums):
         raise damaged("a variance or a count is negative")
+    try:
+        window = reshuffle.checked(learned.get("reshuffle"))
+    except (KeyError, TypeError, ValueError, OverflowError):
+        raise damaged("its `reshuffle` does not hold a window's numbers") from None
     return {
         "format": _FORMAT,
         "phase": whole("the phase of `learned`", learned["phase"], 0, like.model.period - 1),
@@ -120,6 +128,7 @@ def checked(learned: Any, like: DriftBelief) -> dict[str, Any]:
         "factors": tuple(factors.tolist()),
         "evidence": tuple(evidence.tolist()),
         "options": dict(zip(names, map(tuple, columns.tolist()), strict=True)),
+        "reshuffle": window,
     }
 
 

@@ -133,8 +133,13 @@ def weigh_share(
     """As `weigh`, when a share x of `count` outcomes failed.
 
     A cause adds the chance `struck`. An outage may begin or end among the outcomes, so in an
-    outage any share is possible.
+    outage any share is possible. A vast count would fit no point of the grid, and so pass for an
+    outage. It counts as no more than would place a rate within half a step.
     """
+    g = 1
+    while g < POINTS - 1 and x > RATES[g]:
+        g += 1
+    count = min(count, 4 * RATES[g] * (1 - RATES[g]) / (RATES[g] - RATES[g - 1]) ** 2)
     orders = math.lgamma(count + 1) - math.lgamma(count * x + 1) - math.lgamma(count * (1 - x) + 1)
     partial = (1 - 1 / count) / 2
     for s in range(len(belief)):

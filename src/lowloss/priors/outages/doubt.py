@@ -1,43 +1,23 @@
 """Doubting what is known of the options' rates.
 
-Changes seldom come alone. When an option that was trusted proves worse for good, the traffic or the
-world has probably changed, and what was learned of the other options may be out of date too. And
-the worse options are seen so seldom that a recheck must come to them with an open mind.
+The worse options are seen so seldom that a recheck must come to them with an open mind. And if the
+options in play suggest a `Reshuffle`, what was learned of the others is out of date too.
 """
 
 import math
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
-from lowloss.arrays import Floats
 from lowloss.compiled.jit import kernel
-from lowloss.priors.outages.chain import Singles
+from lowloss.priors.outages.chain import Singles, marginal
 from lowloss.priors.outages.grid import POINTS
+from lowloss.priors.outages.kinds import OPTION
+from lowloss.priors.outages.moving import DUE, UPDATES
 
-# A rate's ceiling is a point that it was once below with this chance. The rate has risen when it is
-# above the ceiling with the same chance.
-_SURE: Final = 0.9
+if TYPE_CHECKING:
+    from lowloss.priors.outages.posterior import OutageBelief
+
 # One of the options that go unseen is suspected of having changed this often, in rounds.
-_SUSPICION: Final = 1200.0
-
-
-@kernel
-def quantile(rates: Floats, chance: float) -> int:
-    """The first point of the grid at or below which the law `rates` has this `chance`."""
-    for g in range(POINTS):
-        chance -= rates[g]
-        if chance <= 0:
-            return g
-    return POINTS - 1
-
-
-@kernel
-def has_risen(rates: Floats, ceilings: Floats, i: int) -> bool:
-    """Whether option i's rate, whose law is `rates`, has left its ceiling, which is updated."""
-    risen = quantile(rates, 1 - _SURE) > ceilings[i]
-    # A rate that lies between two points is sure to be at each in turn, which is no rise.
-    ceiling = max(quantile(rates, _SURE), quantile(rates, 0.5) + 1)
-    ceilings[i] = ceiling if risen else min(ceilings[i], ceiling)
-    return bool(risen)
+_SUSPICION: Final = 2000.0
 
 
 @kernel
@@ -55,3 +35,29 @@ def unsettle(belief: Singles, fresh: Singles, chance: float) -> None:
         healthy += belief[0, g]
     for g in range(POINTS):
         belief[0, g] += chance * (healthy * fresh[g] - belief[0, g])
+
+
+@kernel
+def anchor(self: "OutageBelief", odds: float) -> None:
+    """Begin a window at each option's chance to fail while it is healthy."""
+    rates, angles, noise = self.work[0], self.work[1], self.kinds.loss[OPTION, 0]
+    for g in range(POINTS):
+        angles[g] = math.asin(math.sqrt(noise[g]))
+    for i in range(len(self.cause)):
+        marginal(self.belief[i], rates)
+        mean, squares = 0.0, 0.0
+        for g in range(POINTS):
+            # The rate is anywhere between this point and the next.
+            step = angles[max(g, 1)] - angles[max(g, 1) - 1]
+            mean += rates[g] * angles[g]
+            squares += rates[g] * (angles[g] ** 2 + step * step / 12)
+        self.reshuffle.anchor(i, mean, max(squares - mean * mean, 0.0), self.seen[i] / 4)
+    self.reshuffle.begin(self.clock[UPDATES], odds)
+
+
+@kernel
+def doubt_rates(self: "OutageBelief", chance: float) -> None:
+    """Allow, with this `chance`, that all the rates have been drawn afresh."""
+    for i in range(len(self.cause)):
+        unsettle(self.belief[i], self.fresh[i], chance * self.reshuffle.unchecked(i))
+    self.clock[DUE] = 0

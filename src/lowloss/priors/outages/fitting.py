@@ -11,10 +11,11 @@ from lowloss.arrays import Floats, Ints
 from lowloss.checks import Option
 from lowloss.compiled.jit import State
 from lowloss.priors.base import CHANGED_SINCE, absorb, known_losses
-from lowloss.priors.outages.doubt import unsettle
+from lowloss.priors.outages.doubt import anchor, unsettle
 from lowloss.priors.outages.moving import EVIDENCE
 from lowloss.priors.outages.posterior import revise
 from lowloss.priors.outages.prior import Outages
+from lowloss.priors.reshuffle import ODDS_AFTER_HISTORY
 from lowloss.table import LossTable
 
 # Causes are sought in the latest rounds that hold this many losses, and in at least so many rounds.
@@ -61,6 +62,7 @@ def fit_outages(
         return prior._after(_filtered(prior, news or history), options)
     prior = Outages(causes=kept)
     belief = _filtered(prior, history, first)
+    anchor(belief, ODDS_AFTER_HISTORY)
     for i in range(len(options)):
         unsettle(belief.belief[i], belief.fresh[i], CHANGED_SINCE)
     return prior._after(belief, options)

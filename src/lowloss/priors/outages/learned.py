@@ -1,9 +1,11 @@
 """What an `Outages` prior has learned, as JSON data and back.
 
-The data is {"format": 2, "shared": text, "options": {name: text}, "causes": [text or None]}. Each
-text is Base64 of little-endian numbers: doubles for what is shared, singles for a chain. A chain
-holds the rounds since it was seen, the law of its rate, its belief, its ceiling, and the updates
-since it was seen. Format 1 lacks the last two.
+The data is {"format": 2, "shared": text, "options": {name: text}, "causes": [text or None]}, and
+may hold the outlook's "repeats" and the window of a "reshuffle". Each text is Base64 of
+little-endian numbers: doubles for what is shared, singles for a chain. A chain holds the rounds
+since it was seen, the law of its rate, its belief, and three marks: the updates since it was seen,
+and its counts of trials and of failures. A chain with fewer marks, as in format 1, is taken to have
+just been seen, with nothing counted.
 """
 
 import base64
@@ -14,14 +16,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lowloss.arrays import Floats
-from lowloss.checks import MAX_ROUNDS, Option, option_names
+from lowloss.checks import MAX_ROUNDS, Option, number, option_names
 from lowloss.errors import LowlossError
+from lowloss.priors import reshuffle
+from lowloss.priors.outages.counts import SHIFT
 from lowloss.priors.outages.grid import POINTS
 from lowloss.priors.outages.moving import ROUND, UPDATES
 from lowloss.priors.outages.posterior import OutageBelief
 
 # Changes whenever the grid, the kinds of outage or the layout below do.
 _FORMAT = 2
+_MARKS = 3
 _DOUBLES, _SINGLES = "<f8", "<f4"
 
 Learned = Mapping[str, Any]
@@ -33,7 +38,7 @@ def write(belief: OutageBelief, options: tuple[Option, ...], earlier: Learned | 
 
     def chain(i: int) -> str:
         idle = round - belief.last[i] + belief.traffic[-1] - belief.traffic[i]
-        marks = belief.ceilings[i], belief.clock[UPDATES] - belief.seen_at[i]
+        marks = belief.clock[UPDATES] - belief.seen_at[i], *belief.counts[i, :SHIFT]
         return _text(np.r_[idle, belief.law[i], belief.belief[i].flat, marks], _SINGLES)
 
     known = {}
@@ -46,6 +51,8 @@ def write(belief: OutageBelief, options: tuple[Option, ...], earlier: Learned | 
         "shared": _text(np.concatenate([part.flat for part in _shared(belief)]), _DOUBLES),
         "options": known,
         "causes": tuple(chain(i) if belief.seen[i] else None for i in range(d, len(belief.seen))),
+        "repeats": float(belief.outlook.repeats[0]),
+        "reshuffle": reshuffle.to_data(belief.reshuffle, options),
     }
 
 
@@ -60,9 +67,12 @@ def restore(learned: Learned, belief: OutageBelief, options: tuple[Option, ...])
     belief.law[belief.pool.members] = belief.pool.weights @ belief.pool.laws
     belief.law[belief.pool.members] /= belief.pool.weights.sum()
     belief.fresh[:] = belief.law
+    belief.outlook.repeats[0] = learned["repeats"]
+    reshuffle.restore(learned.get("reshuffle"), belief.reshuffle, options)
     for i, text in enumerate([*map(learned["options"].get, options), *learned["causes"]]):
         if text is not None:
-            idle, belief.law[i], belief.belief[i], (belief.ceilings[i], updates) = _chain(text)
+            idle, belief.law[i], belief.belief[i], (updates, *counts) = _chain(text)
+            belief.counts[i, :SHIFT] = counts
             belief.seen[i], belief.last[i], belief.traffic[i] = True, -int(idle), -(idle % 1)
             belief.seen_at[i] = belief.clock[UPDATES] - int(updates)
 
@@ -84,7 +94,7 @@ def checked(learned: object, empty: OutageBelief) -> Learned:
     """`learned`, if it is sound data for a prior whose belief about no options is `empty`."""
     try:
         return _checked(learned, empty)
-    except (KeyError, TypeError, ValueError) as error:
+    except (KeyError, TypeError, ValueError, OverflowError) as error:
         raise LowlossError(
             f"`learned` is damaged, or belongs to other arguments ({error}). "
             "Leave it out, or fit the prior again."
@@ -95,9 +105,8 @@ def _checked(learned: Any, empty: OutageBelief) -> Learned:
     if learned["format"] not in (1, _FORMAT):
         raise ValueError(f"this release reads formats up to {_FORMAT}")
     options, causes = dict(learned["options"]), tuple(learned["causes"])
-    if learned["format"] == 1:
-        options = {name: _upgraded(text) for name, text in options.items()}
-        causes = tuple(text and _upgraded(text) for text in causes)
+    options = {name: _with_marks(text, len(empty.spare)) for name, text in options.items()}
+    causes = tuple(text and _with_marks(text, len(empty.spare)) for text in causes)
     if options:
         option_names(options)
     sizes = [part.size for part in _shared(empty)]
@@ -119,21 +128,31 @@ def _checked(learned: Any, empty: OutageBelief) -> Learned:
     texts = [*options.values(), *(text for text in causes if text is not None)]
     if not (sound and all(_is_sound(text, len(empty.spare)) for text in texts)):
         raise ValueError("it holds numbers that cannot be")
-    return {"format": _FORMAT, "shared": learned["shared"], "options": options, "causes": causes}
+    return {
+        "format": _FORMAT,
+        "shared": learned["shared"],
+        "options": options,
+        "causes": causes,
+        "repeats": number("repeats", learned.get("repeats", 0), 0, MAX_ROUNDS),
+        "reshuffle": reshuffle.checked(learned.get("reshuffle")),
+    }
 
 
 _ROUNDING = 1e-3
 
 
-def _upgraded(text: str) -> str:
-    """A chain of format 1, with no ceiling yet, as if it had just been seen."""
-    return _text(np.r_[_numbers(text, _SINGLES), POINTS, 0], _SINGLES)
+def _with_marks(text: str, states: int) -> str:
+    numbers, size = _numbers(text, _SINGLES), 1 + POINTS * (1 + states)
+    if size <= len(numbers) < size + _MARKS:
+        return _text(np.r_[numbers[:size], np.zeros(_MARKS)], _SINGLES)
+    return text
 
 
 def _is_sound(text: str, states: int) -> bool:
-    _, law, belief, marks = _chain(text)
+    _, law, belief, (updates, trials, failures) = _chain(text)
     return bool(
-        ((marks >= 0) & (marks <= MAX_ROUNDS)).all()
+        0 <= updates <= MAX_ROUNDS
+        and 0 <= failures <= trials < np.inf
         and len(belief) == states
         and law.min() > 0
         and belief.min() >= 0
@@ -148,7 +167,7 @@ def _shared(belief: OutageBelief) -> Sequence[NDArray[Any]]:
 
 def _chain(text: str) -> tuple[float, Floats, Floats, Floats]:
     """The rounds since a chain was seen, the law of its rate, the belief then, and the rest."""
-    idle, law, belief, marks = np.split(_numbers(text, _SINGLES), [1, 1 + POINTS, -2])
+    idle, law, belief, marks = np.split(_numbers(text, _SINGLES), [1, 1 + POINTS, -_MARKS])
     return float(np.clip(idle.item(), 0, MAX_ROUNDS)), law, belief.reshape(-1, POINTS), marks
 
 

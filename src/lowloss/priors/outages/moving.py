@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Final
 from lowloss.arrays import Floats
 from lowloss.compiled.jit import inlined, kernel
 from lowloss.priors.outages.chain import Singles, carry, chance_after
+from lowloss.priors.outages.counts import SHIFT, placed
 from lowloss.priors.outages.grid import POINTS
 from lowloss.priors.outages.kinds import CAUSE, OPTION
 
@@ -50,7 +51,8 @@ def chance_now(self: "OutageBelief", i: int) -> float:
     keep, role = self.work[2], role_of(self, i)
     _silent_for(self, silence_of(self, i, self.clock[ROUND]), keep)
     law, kinds = self.fresh[i] if self.seen[i] else self.law[i], self.kinds
-    return chance_after(self.belief[i], law, kinds.down[role], keep, kinds.loss[role], self.work)
+    chance = chance_after(self.belief[i], law, kinds.down[role], keep, kinds.loss[role], self.work)
+    return placed(chance, keep[0] * self.masses[i, 0, 0] * self.counts[i, SHIFT])
 
 
 @inlined

@@ -11,7 +11,7 @@ from lowloss.compiled.random import Rng
 from lowloss.priors.base import TRAFFIC_STEP
 
 # A draw's relative deviation from the break-even rate is this share of the doubt about it.
-_DAMPING: Final = 0.16
+_DAMPING: Final = 0.12
 # Trying an option that may still be down costs one failure, and if it is back, saves waiting about
 # as long again. So that risk is spread over this share of the decisions since it was last tried.
 _PAYBACK: Final = 0.02
@@ -21,11 +21,16 @@ _STAY: Final = 0.4
 # An option that often fails shows runs of failures by luck, and leaving it for each one costs more
 # than it saves. So a risk counts half when its odds are this many times the rate, and less below.
 _LUCK: Final = 4.0
+# Among many requests a round, two failures in a row come by luck all the time, and the next request
+# settles whether they began an outage. So the option keeps its traffic until the risk is this high.
+_ALARM: Final = 0.4
 
 
-def new_outlook(states: int, chains: int) -> "OutageOutlook":
+def new_outlook(states: int, brief: int, chains: int) -> "OutageOutlook":
     """An outlook whose numbers are yet to be written."""
-    return OutageOutlook(*np.zeros((3, states, chains)), *np.zeros((3, chains)))
+    now, settled, usual = np.zeros((3, states, chains))
+    doubt, risk, drawn = np.zeros((3, chains))
+    return OutageOutlook(brief, now, settled, usual, doubt, risk, drawn, np.zeros(1))
 
 
 @state()
@@ -35,12 +40,14 @@ class OutageOutlook(NamedTuple):
     `now` decays to `settled` as outages end, and an outage's `settled` to `usual` as rates change.
     """
 
+    brief: int  # outages 1 to this are short and total, so that one try settles them
     now: Floats  # states × chains: in the current round
     settled: Floats  # states × chains: in the long run, at the chain's present rate
     usual: Floats  # states × chains: for a rate drawn afresh
     doubt: Floats  # by chain: 1 - break-even rate / mean rate
     risk: Floats  # by chain: the chance to fail for being down, as far as it counts
     drawn: Floats  # scratch, by chain
+    repeats: Floats  # one cell: about the last round's reports, less each option's first
 
 
 @vectorised
@@ -88,14 +95,20 @@ def draw_outlook(outlook: OutageOutlook, rng: Rng, cause: Ints, exposure: Floats
 
 @inlined
 def _with_payback(
-    outlook: OutageOutlook, i: int, idle: float, traffic: Floats
+    outlook: OutageOutlook, i: int, idle: float, traffic: Floats, awaited: int
 ) -> tuple[float, float]:
     """Chain i's outlook as it is, and with its risk spread over what a try might save."""
     rate, risk = outlook.now[0, i], outlook.risk[i]
     # Among many requests a round, a failure is a small price for finding out sooner.
     gain = _PAYBACK * idle * (1 + min(traffic[-1] - traffic[i], idle * TRAFFIC_STEP))
     gain /= 1 + gain * rate / _STAY
-    return rate + (1 - rate) * risk, rate + (1 - rate) * risk / (1 + gain * (1 - risk))
+    left = risk
+    if outlook.repeats[0] > 0 and risk < _ALARM:
+        # A try that succeeds wins back a round's traffic, but tries that are on their way do that.
+        won = min(outlook.repeats[0], 1 / TRAFFIC_STEP) * (1 - risk / _ALARM) / (1 + awaited)
+        brief, down = outlook.now[1 : outlook.brief + 1, i].sum(), outlook.now[1:, i].sum()
+        left *= 1 - brief / (down + 1e-300) * won / (1 + won)
+    return rate + (1 - rate) * risk, rate + (1 - rate) * left / (1 + gain * (1 - risk))
 
 
 @inlined
@@ -127,9 +140,10 @@ def hope(
         if cause[i] >= 0:
             waited[cause[i]] = min(waited[cause[i]], idle[i])
     for i in range(len(cause)):
-        means[i], hoped = _with_payback(outlook, i, idle[i], traffic)
+        means[i], hoped = _with_payback(outlook, i, idle[i], traffic, awaited[i])
         if cause[i] >= 0:
-            strikes, hoped_strikes = _with_payback(outlook, cause[i], waited[cause[i]], traffic)
+            c = cause[i]
+            strikes, hoped_strikes = _with_payback(outlook, c, waited[c], traffic, awaited[i])
             means[i] += (1 - means[i]) * exposure[i] * strikes
             hoped += (1 - hoped) * exposure[i] * hoped_strikes
         out[i] = means[i] - hoped - (_spent(outlook, i, awaited[i]) if awaited[i] else 0.0)

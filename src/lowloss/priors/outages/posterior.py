@@ -16,7 +16,8 @@ from lowloss.priors.outages.chain import (
     weigh,
     weigh_share,
 )
-from lowloss.priors.outages.doubt import has_risen, unsettle, while_unseen
+from lowloss.priors.outages.counts import FAILURES, TRIALS, place, placed
+from lowloss.priors.outages.doubt import anchor, doubt_rates, unsettle, while_unseen
 from lowloss.priors.outages.draws import expected, sample_rates, sample_totals
 from lowloss.priors.outages.grid import POINTS, RATES, RELIABLE
 from lowloss.priors.outages.kinds import CAUSE, OPTION, OutageKinds
@@ -36,6 +37,7 @@ from lowloss.priors.outages.moving import (
 from lowloss.priors.outages.outlook import OutageOutlook, decay, draw_outlook, forget_rates, hope
 from lowloss.priors.outages.past import OutagePast, bridge
 from lowloss.priors.outages.pool import RatePool, revise_pool
+from lowloss.priors.reshuffle import Reshuffle
 
 # When a chain that was never seen was last seen: longer ago than any clock remembers.
 NEVER: Final = -(10**15)
@@ -49,7 +51,7 @@ _MOST_WAIT: Final = 100.0
 # Exploring pays only while the game goes on, and no longer than a rate lasts. `_PATIENCE` turns the
 # rounds so far into the argument of `break_even`: it is the proportion in which the game goes on,
 # over the nats that it takes to drop an option.
-_PATIENCE: Final = 0.08
+_PATIENCE: Final = 0.1
 # A chain this likely to be healthy has the same law of its rate, healthy or not.
 _SURELY_UP: Final = 0.98
 # The odds of a strike stay within e to this power, so that they stay finite.
@@ -75,6 +77,7 @@ class OutageBelief(NamedTuple):
     pool: RatePool
     outlook: OutageOutlook
     past: OutagePast
+    reshuffle: Reshuffle
     clock: Ints
     seen: Mask  # by chain: whether it ever was
     last: Ints  # by chain: the round in which it last was
@@ -82,7 +85,7 @@ class OutageBelief(NamedTuple):
     traffic: Floats  # the time that traffic has added to the clock: as of each chain, then now
     law: Singles  # chains × POINTS: the prior of its rate
     fresh: Singles  # chains × POINTS: what a new rate is drawn from
-    ceilings: Floats  # by chain, see `doubt`
+    counts: Floats  # chains × 3, see `counts`
     ones: Floats  # by option
     belief: Singles  # chains × states × POINTS
     masses: Floats  # chains × (law of the state, mass that entered it, that stayed) × states
@@ -103,6 +106,7 @@ class OutageBelief(NamedTuple):
             rounds = float(round - self.clock[ROUND])
             forget_rates(self.outlook, rounds * self.kinds.pace[0])
             decay(self.outlook, self.kinds.pace, rounds, 0, len(self.last))
+            self.outlook.repeats[0] *= math.exp(-rounds)
             self.clock[ROUND] = round
 
     def sample_totals(self, rng: Rng, out: Floats) -> None:
@@ -123,6 +127,9 @@ class OutageBelief(NamedTuple):
         for i in range(len(out)):
             out[i] = self.clock[UPDATES] - self.seen_at[i] if self.seen[i] else math.inf
         return int(self.clock[UPDATES])
+
+    def tempo(self) -> float:
+        return float(1 + self.outlook.repeats[0])
 
     def hope(self, idle: Floats, awaited: Ints, means: Floats, out: Floats) -> None:
         hope(self.outlook, self.cause, self.exposure, self.traffic, idle, awaited, means, out)
@@ -145,6 +152,7 @@ def _update(self: OutageBelief, seen: Ints, losses: Floats, counts: Floats) -> N
         again |= self.last[i] == self.clock[ROUND]
     if again and self.kinds.step:
         self.traffic[-1] += self.kinds.step
+        self.outlook.repeats[0] += 1
         decay(self.outlook, self.kinds.pace, self.kinds.step, 0, len(self.last))
     for i in seen:
         if self.cause[i] >= 0:
@@ -181,6 +189,9 @@ def _update(self: OutageBelief, seen: Ints, losses: Floats, counts: Floats) -> N
             weigh_share(self.belief[i], loss, struck, x, counts[k], after)
         else:
             weigh(self.belief[i], self.kinds.loss[OPTION], struck if x else 1.0, x, after)
+        if self.kinds.learns:
+            fails = tally[i, FAILS]
+            _count(self, i, x * fails / (fails + (1 - fails) * struck), counts[k])
         _settle(self, i, x)
     for i in seen:
         c = self.cause[i]
@@ -193,6 +204,12 @@ def _update(self: OutageBelief, seen: Ints, losses: Floats, counts: Floats) -> N
             tally[c, FAILS] = -1
             _settle(self, c, _after_evidence(fails, ratio))
     self.clock[LOSSES] += len(seen)
+    if self.kinds.learns:
+        chance = self.reshuffle.review(len(seen))
+        if chance > 0:
+            doubt_rates(self, chance)
+        if self.reshuffle.over():
+            anchor(self, 0.0)
     if self.clock[LOSSES] >= self.clock[DUE]:
         revise(self)
 
@@ -224,8 +241,6 @@ def _settle(self: OutageBelief, i: int, loss: float) -> None:
             offered += entered[s]
             ended = (before[s] - stayed[s]) * weighed / offered
             kinds.note(role, reliable, s, ended + after[s] - before[s], entered[s])
-        if role == OPTION and has_risen(rates, self.ceilings, i):
-            _doubt_the_others(self, i)
     missed = round - 1 - max(self.last[i], -1)
     if self.horizon and missed > 0:
         self.past.missed[i] += missed
@@ -237,18 +252,18 @@ def _settle(self: OutageBelief, i: int, loss: float) -> None:
         before[s] = after[s]
     self.seen[i], self.last[i] = True, round
     self.seen_at[i], self.traffic[i] = self.clock[UPDATES], self.traffic[-1]
-    _summarise(self, i, self.outlook.now[0, i])
-    _add_lasting_risk(self, i)
+    _summarise_seen(self, i, self.outlook.now[0, i])
     decay(self.outlook, kinds.pace, 0.0, i, i + 1)
 
 
 @kernel
-def _doubt_the_others(self: OutageBelief, risen: int) -> None:
-    for i in range(len(self.cause)):
-        if i != risen and self.seen[i]:
-            unsettle(self.belief[i], self.fresh[i], len(self.cause) ** -0.5)
-            self.ceilings[i] = POINTS
-    self.clock[DUE] = 0
+def _count(self: OutageBelief, i: int, own: float, count: float) -> None:
+    """Count so many outcomes of option i, of which it failed the share `own` by itself."""
+    kept = math.exp(-self.kinds.pace[0] * silence_of(self, i, self.clock[ROUND]))
+    healthy = count * self.work[3, 0]
+    self.counts[i, TRIALS] = kept * self.counts[i, TRIALS] + healthy
+    self.counts[i, FAILURES] = kept * self.counts[i, FAILURES] + healthy * own
+    self.reshuffle.see(i, own, healthy)
 
 
 @inlined
@@ -269,23 +284,31 @@ def _summarise(self: OutageBelief, i: int, guess: float) -> None:
 
 
 @kernel
-def _add_lasting_risk(self: OutageBelief, i: int) -> None:
-    """A chain that keeps failing is either down, or up at a far worse rate. Count both as risk."""
+def _summarise_seen(self: OutageBelief, i: int, guess: float) -> None:
+    """`_summarise`, with what only a chain's own outcomes can add."""
     now, up, rates = self.outlook.now, self.masses[i, 0, 0], self.work[0]
+    _summarise(self, i, guess)
+    counts = self.counts[i]
+    shift = place(counts, rates, self.kinds.loss[OPTION, 0]) if counts[TRIALS] else 0.0
+    # A chain that keeps failing is either down, or up at a far worse rate. Both count as risk.
     if up < _SURELY_UP:
         for g in range(POINTS):
             rates[g] = self.belief[i, 0, g] / up
         worse = _rate_of(self, i, now[0, i]) - now[0, i]
         now[-1, i] += up * max(worse, 0.0) / (1 - now[0, i])
+    now[0, i] = self.outlook.settled[0, i] = placed(now[0, i], shift)
 
 
 @kernel
 def _rate_of(self: OutageBelief, i: int, guess: float) -> float:
     """What chain i's rate counts as, if its law is in work[0]."""
+    mean = dot(self.work[0], RATES)
     # Nothing is gained by exploring a cause, since it cannot be chosen.
     if role_of(self, i) == CAUSE:
-        return dot(self.work[0], RATES)
-    return break_even(self.work[0], _patience(self), guess)
+        return mean
+    # Where successes are rare, a better option may bring several times as many: up to twice the
+    # patience keeps one that began unluckily from being given up.
+    return break_even(self.work[0], _patience(self) * (1 + mean**4), guess)
 
 
 @kernel
@@ -322,7 +345,6 @@ def _derive(self: OutageBelief) -> None:
             outlook.usual[s, i] = outlook.settled[s, i]
         if self.seen[i]:
             marginal(self.belief[i], rates)
-            _summarise(self, i, own)
-            _add_lasting_risk(self, i)
+            _summarise_seen(self, i, own)
         waited = silence_of(self, i, self.clock[ROUND]) if self.seen[i] else 0.0
         decay(outlook, self.kinds.pace, waited, i, i + 1)

@@ -13,6 +13,7 @@ from lowloss.errors import LowlossError
 from lowloss.priors import parameters
 from lowloss.priors.base import Prior
 from lowloss.priors.outages import learned as stored
+from lowloss.priors.outages.counts import SHIFT
 from lowloss.priors.outages.explain import explain
 from lowloss.priors.outages.grid import CAUSE_LAW, LIKELY_DEVIATION, POINTS, bell, pools
 from lowloss.priors.outages.kinds import new_kinds
@@ -23,6 +24,7 @@ from lowloss.priors.outages.pool import RatePool
 from lowloss.priors.outages.posterior import NEVER, OutageBelief, prepare
 from lowloss.priors.outages.source import new_source
 from lowloss.priors.parameters import PerOption, per_option
+from lowloss.priors.reshuffle import new_reshuffle
 
 _FAILURE_RATES = (1e-5, 0.999)  # the ends of the grid
 _SPREADS = (1, 1000)
@@ -138,7 +140,7 @@ class Outages(Prior):
             if name in named:
                 law[i], members[i] = bell(logit(named[name]), deviation), False
         kinds = new_kinds(self.outage_share, self.duration, self.severity, self.stability)
-        states = len(kinds.pace)
+        states, brief = len(kinds.pace), int(np.cumprod(kinds.severity[1:] > 1 / 2).sum())
         return OutageBelief(
             horizon=horizon or 0,
             cause=constant(cause, np.int64),
@@ -151,8 +153,9 @@ class Outages(Prior):
                 weights,
                 np.zeros(len(laws)),
             ),
-            outlook=new_outlook(states, chains),
+            outlook=new_outlook(states, brief, chains),
             past=new_past(chains),
+            reshuffle=new_reshuffle(d, rates=True),
             clock=np.zeros(PLANNED + 1, np.int64),
             seen=np.zeros(chains, np.bool_),
             last=np.full(chains, NEVER),
@@ -160,7 +163,7 @@ class Outages(Prior):
             traffic=np.zeros(chains + 1),
             law=law,
             fresh=law.copy(),
-            ceilings=np.full(chains, float(POINTS)),
+            counts=np.zeros((chains, SHIFT + 1)),
             ones=constant(np.ones(d)),
             belief=np.zeros((chains, states, POINTS), np.float32),
             masses=np.zeros((chains, 3, states)),
