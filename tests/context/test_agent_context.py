@@ -96,11 +96,12 @@ def test_it_learns_from_a_long_embedding():
     assert np.mean(np.array(chosen) == np.array(OPTIONS)[topics]) > 0.6
 
 
-def test_an_option_that_fails_its_first_requests_is_still_found_good_for_others():
-    rng, rounds = np.random.default_rng(0), []
+@pytest.mark.parametrize("seed", range(8))
+def test_an_option_that_fails_its_first_requests_is_still_found_good_for_others(seed):
+    rng, rounds = np.random.default_rng(seed), []
     for home in [False] * 20 + (rng.random(800) < 0.5).tolist():
         rounds.append(({"home": home}, rng.normal([0.1 if home else 0.9, 0.25, 0.4], 0.02)))
-    assert share_right(ll.Agent(CHOOSE, seed=0), rounds, lambda c: "ba"[c["home"]]) > 0.8
+    assert share_right(ll.Agent(CHOOSE, seed=seed), rounds, lambda c: "ba"[c["home"]]) > 0.8
 
 
 def test_noise_is_not_said_to_help():

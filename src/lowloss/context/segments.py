@@ -30,9 +30,10 @@ _TAIL, _FIRST_AGE, _OLDEST = 6, 10, 1000
 # At a recheck, however late, the outage is given at least this chance to have lasted.
 _LASTING = 0.8
 
-# A segment is thin if it holds from the first to the second number of an option's losses. Their
-# mean is then believed if it lies this many standard errors below the option's own.
-_FEWEST, _THIN, _CLEAR = 4.0, 30.0, 2.3
+# A segment is thin if it holds fewer than the first number of an option's losses. Their mean is
+# then believed if it lies the second number of standard errors below the option's own. Under the
+# third number of losses, it must lie twice as far, by the noise of all forecasts.
+_THIN, _CLEAR, _FEWEST = 30.0, 2.3, 4.0
 
 
 @state()
@@ -162,7 +163,7 @@ class Segments(NamedTuple):
                 most = max(most, clocks[row] / (1.0 + self.counts[row, option]) ** 2)
         return float(min(most, clocks[EVERYONE] - self.outages.last[EVERYONE, option] - 1))
 
-    def promise(self, rows: Ints, option: int) -> float:
+    def promise(self, rows: Ints, option: int, noise: float) -> float:
         """By how much `option` did better in one of these segments than overall, if that is clear.
 
         Only thin segments count: a few reports cannot earn a term its weight, but may earn a try.
@@ -170,10 +171,11 @@ class Segments(NamedTuple):
         count, most = max(float(self.counts[EVERYONE, option]), 1.0), 0.0
         mean = self.totals[EVERYONE, option] / count
         for row in rows[1:]:
-            if row != UNSEEN and _FEWEST <= self.counts[row, option] < min(count, _THIN):
+            if row != UNSEEN and 0 < self.counts[row, option] < min(count, _THIN):
                 few = float(self.counts[row, option])
                 saving = mean - self.totals[row, option] / few
-                if saving**2 > _CLEAR**2 * mean * (1 - mean) * (1 / few - 1 / count):
+                variance = mean * (1 - mean) if few >= _FEWEST else _FEWEST * noise
+                if saving**2 > _CLEAR**2 * variance * (1 / few - 1 / count):
                     most = max(most, saving)
         return most
 

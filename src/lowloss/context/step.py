@@ -90,7 +90,7 @@ class Corrector(NamedTuple):
         for i in range(len(out)):
             # An option whose report is on its way needs no second try.
             owed = min(max(self.segments.neglect(rows, i), 0.0), since_tried(tries, i))
-            promise = self.segments.promise(rows, i)
+            promise = self.segments.promise(rows, i, self.stack.noise())
             # The forecast may hold a part of that already.
             beyond = promise + work.calm[i] - work.base[i] if promise > 0 else 0.0
             hope = work.forecast[i] - max(self.stack.bonus(work.doubts, i), beyond) - credit * owed
