@@ -41,7 +41,7 @@ _LARGEST = 1e30
 
 
 def new_reshuffle(d: int, rates: bool) -> "Reshuffle":
-    """With no anchors, and a first window that is over."""
+    """With no anchors, and a first window that ends as soon as it may."""
     return Reshuffle(rates, np.zeros((_LOG_FACTOR + 1, d)), np.zeros(_SPREAD + 1))
 
 

@@ -226,7 +226,7 @@ def _learn_one(
         if model.adapts and weight:
             square = min(error * error / variance, _LARGEST_SQUARE * size)
             if evidence[g, COST] == 0:  # it has forecast best
-                outlier = jumps[NOISE]
+                outlier = min(jumps[NOISE], 1.0)
             add_evidence(evidence, g, square, cost, weight)
             excess = loss - mean_loss(fitted + offset, size * noise * noise / variance, model.root)
             add_error(habits, i, loss, square, excess, (1 - moved) * (1 - jumps[LEVEL]))
