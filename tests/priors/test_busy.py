@@ -68,14 +68,27 @@ def test_rechecks_do_not_gather_on_retries():
 
 def test_with_more_traffic_rechecks_take_a_smaller_share_of_it_and_come_sooner():
     def rechecks(a_minute, requests=6000):
-        agent, count = taught([0.1, 0.5], policy=ll.Tracking(recheck=0.1)), 0
+        agent, count = taught([0.05, 0.2], policy=ll.Tracking(recheck=0.1)), 0
         for n in range(requests):
             decision = agent.choose(at=T0 + 60 * n / a_minute)
             (option,) = decision.options
             count += option
-            fails = count % 2 if option else n % 10 == 0
+            fails = count % 5 == 0 if option else n % 20 == 0
             agent.observe(decision.id, {option: fails}, at=T0 + 60 * n / a_minute)
         return count
 
     slow, busy = rechecks(50), rechecks(5000)
     assert slow / 20 < busy < slow / 2
+
+
+def test_thinner_rechecks_do_not_delay_the_return_of_an_option_that_was_down():
+    agent = taught([0.004, 0.03, 0.04])
+    chosen = [send(agent, n / 20, fails=n % 250 == 100) for n in range(2400)]
+    for n in range(2400, 4200):
+        decision = agent.choose(at=T0 + n / 20)
+        (option,) = decision.options
+        chosen.append(option)
+        fails = n < 3600 if option == 0 else n % 30 == 0
+        agent.observe(decision.id, {option: fails}, at=T0 + n / 20)
+    assert chosen[2400:3600].count(0) < 20
+    assert chosen[-100:].count(0) > 90
