@@ -42,7 +42,9 @@ _LARGEST = 1e30
 
 def new_reshuffle(d: int, rates: bool) -> "Reshuffle":
     """With no anchors, and a first window that ends as soon as it may."""
-    return Reshuffle(rates, np.zeros((_LOG_FACTOR + 1, d)), np.zeros(_SPREAD + 1))
+    reshuffle = Reshuffle(rates, np.zeros((_LOG_FACTOR + 1, d)), np.zeros(_SPREAD + 1))
+    reshuffle.derive()  # which compiles now, and not when an agent first restores a window
+    return reshuffle
 
 
 @state()
