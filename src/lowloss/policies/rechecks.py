@@ -21,14 +21,13 @@ _WIDEST_GAP = 8.0
 # Options change with time, not with traffic. So past this many reports a round, the budget falls
 # with their square root: rechecks then both cost a smaller share, and come sooner.
 _BUSY = 100.0
-# An option whose expected loss is above this may be down and soon back, and keeps its share.
-_MAYBE_DOWN = 0.25
 
 
 def rechecking(sampler: State, budget: float, d: int, m: int) -> State:
     """`sampler`, with rechecks that cost at most `budget` times the loss of the m best options."""
     idle, means, offsets, shares = np.zeros((4, d))
-    return Rechecker(sampler, budget * m, float(m), idle, means, offsets, shares, np.zeros(d, bool))
+    untried, in_play = np.zeros((2, d), bool)
+    return Rechecker(sampler, budget * m, float(m), idle, means, offsets, shares, untried, in_play)
 
 
 @state(Chooser)
@@ -42,6 +41,7 @@ class Rechecker(NamedTuple):
     offsets: Floats
     shares: Floats
     untried: Mask
+    in_play: Mask
 
     @property
     def stateless(self) -> bool:
@@ -58,7 +58,7 @@ class Rechecker(NamedTuple):
 
 @kernel
 def _stake(
-    means: Floats, idle: Floats, offsets: Floats, available: Mask, in_play: Floats
+    means: Floats, idle: Floats, offsets: Floats, available: Mask, in_play: Mask
 ) -> tuple[float, float, float]:
     """What rechecks may cost a share of, and the least cost on offer and among those `in_play`.
 
@@ -96,19 +96,18 @@ def _lower(self: Rechecker, turn: Turn) -> None:
         known += not self.untried[i]
         idle[i] = min(idle[i], updates)
     turn.posterior.hope(idle, turn.tries[AWAITED], means, offsets)
-    stake, offered, cheapest = _stake(means, idle, turn.offsets, turn.available, self.shares)
+    stake, offered, cheapest = _stake(means, idle, turn.offsets, turn.available, self.in_play)
     total = 1e-300
     for i in range(len(idle)):
         cost = means[i] + turn.offsets[i]
-        share = self.shares[i] * min(max(cost - cheapest, 0.0), _WIDEST_GAP * stake)
+        share = self.in_play[i] * min(max(cost - cheapest, 0.0), _WIDEST_GAP * stake)
         total += share
         # A retry has smaller gaps, and is a request's last chance. So credit shrinks with the gap,
         # or most rechecks would fall on retries.
         self.shares[i] = share * max(cost - offered, 0.0) / (cost - cheapest) if share else 0.0
-    credit, thinning = self.rate * stake / total, math.sqrt(max(turn.posterior.tempo() / _BUSY, 1))
+    credit = self.rate * stake / total / math.sqrt(max(turn.posterior.tempo() / _BUSY, 1))
     first = self.rate > 0 and known < self.m * (FIRST_TRIES + updates / FIRST_TRIES)
     for i in range(len(idle)):
-        earned = credit * self.shares[i] * idle[i]
-        lower = offsets[i] + (earned if means[i] > _MAYBE_DOWN else earned / thinning)
+        lower = offsets[i] + credit * self.shares[i] * idle[i]
         # Until its first try, an option counts as losing nothing.
         offsets[i] = turn.offsets[i] - (means[i] if first and self.untried[i] else lower)

@@ -111,7 +111,7 @@ class Tracking(_Sampling):
     recheck: float
 
     def __init__(
-        self, threshold: float | None = None, *, pool: int | None = None, recheck: float = 0.0035
+        self, threshold: float | None = None, *, pool: int | None = None, recheck: float = 0.003
     ) -> None:
         super().__init__(threshold, pool=pool)
         self._set(recheck=number("recheck", recheck, 0, 1))

@@ -24,7 +24,7 @@ LOOK_AHEAD = 5  # those few, for a prior that has no reason to differ
 
 # Exploring pays only while the game goes on. It is taken to go on in proportion to how long it has
 # so far, plus this many rounds.
-HEAD_START = 50.0
+HEAD_START = 200.0
 # History comes from other days, or other traffic: the chance that an option has changed since.
 CHANGED_SINCE = 0.01
 # When requests are many, trouble begins and ends within a round. So in a prior that learns how

@@ -16,6 +16,7 @@ from lowloss.priors.outages.grid import POINTS, RATES
 TRIALS: Final = 0
 FAILURES: Final = 1
 SHIFT: Final = 2  # what they add to the belief's chance to fail while healthy
+TRUST: Final = 3  # the share of them that the next outcome leaves
 
 # The count has its full say when its variance is far below the grid's step² over this.
 _SHARPNESS: Final = 4.0
@@ -25,9 +26,10 @@ _PLAUSIBLE: Final = 0.2
 
 @kernel
 def place(counts: Floats, rates: Floats, noise: Floats) -> float:
-    """Write the SHIFT of a rate whose law is `rates`. `noise` is the chance to fail if healthy.
+    """Write the SHIFT and the TRUST of a rate whose law is `rates`.
 
-    Returns the shift of the rate itself, which takes in the onsets of outages too.
+    `noise` is the chance to fail if healthy. Returns the shift of the rate itself, which takes in
+    the onsets of outages too.
     """
     trials, g = counts[TRIALS] + 1e-9, 1
     counted = counts[FAILURES] / trials
@@ -39,9 +41,7 @@ def place(counts: Floats, rates: Floats, noise: Floats) -> float:
     step = (noise[g + 1] - noise[g - 1]) / 2
     say = math.exp(-_SHARPNESS * noise[g] * (1 - noise[g]) / (trials * step * step))
     counts[SHIFT] = say * shift
-    if near < _PLAUSIBLE:
-        counts[TRIALS] *= 1 - say / 2
-        counts[FAILURES] *= 1 - say / 2
+    counts[TRUST] = 1 - say / 2 if near < _PLAUSIBLE else 1.0
     return float(say * shift * RATES[g] / noise[g])
 
 

@@ -1,7 +1,7 @@
 """What an `Outages` prior has learned, as JSON data and back.
 
 The data is {"format": 2, "shared": text, "options": {name: text}, "causes": [text or None]}, and
-may hold the outlook's "repeats" and the window of a "reshuffle". Each text is Base64 of
+may hold the outlook's "repeats" and "odds", and the window of a "reshuffle". Each text is Base64 of
 little-endian numbers: doubles for what is shared, singles for a chain. A chain holds the rounds
 since it was seen, the law of its rate, its belief, and three marks: the updates since it was seen,
 and its counts of trials and of failures. A chain with fewer marks, as in format 1, is taken to have
@@ -22,6 +22,7 @@ from lowloss.priors import reshuffle
 from lowloss.priors.outages.counts import SHIFT
 from lowloss.priors.outages.grid import POINTS
 from lowloss.priors.outages.moving import ROUND, UPDATES
+from lowloss.priors.outages.outlook import FIRST_ODDS, MOST_ODDS
 from lowloss.priors.outages.posterior import OutageBelief
 
 # Changes whenever the grid, the kinds of outage or the layout below do.
@@ -52,6 +53,7 @@ def write(belief: OutageBelief, options: tuple[Option, ...], earlier: Learned | 
         "options": known,
         "causes": tuple(chain(i) if belief.seen[i] else None for i in range(d, len(belief.seen))),
         "repeats": float(belief.outlook.repeats[0]),
+        "odds": float(belief.outlook.odds[0]),
         "reshuffle": reshuffle.to_data(belief.reshuffle, options),
     }
 
@@ -67,7 +69,7 @@ def restore(learned: Learned, belief: OutageBelief, options: tuple[Option, ...])
     belief.law[belief.pool.members] = belief.pool.weights @ belief.pool.laws
     belief.law[belief.pool.members] /= belief.pool.weights.sum()
     belief.fresh[:] = belief.law
-    belief.outlook.repeats[0] = learned["repeats"]
+    belief.outlook.repeats[0], belief.outlook.odds[0] = learned["repeats"], learned["odds"]
     reshuffle.restore(learned.get("reshuffle"), belief.reshuffle, options)
     for i, text in enumerate([*map(learned["options"].get, options), *learned["causes"]]):
         if text is not None:
@@ -134,6 +136,7 @@ def _checked(learned: Any, empty: OutageBelief) -> Learned:
         "options": options,
         "causes": causes,
         "repeats": number("repeats", learned.get("repeats", 0), 0, MAX_ROUNDS),
+        "odds": number("odds", learned.get("odds", FIRST_ODDS), -MOST_ODDS, MOST_ODDS),
         "reshuffle": reshuffle.checked(learned.get("reshuffle")),
     }
 

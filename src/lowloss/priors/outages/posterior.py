@@ -6,20 +6,19 @@ from typing import Final, NamedTuple
 from lowloss.arrays import Floats, Ints, Mask
 from lowloss.compiled.jit import inlined, kernel, state
 from lowloss.compiled.random import Rng
-from lowloss.priors.base import HEAD_START, Posterior
+from lowloss.priors.base import Posterior
 from lowloss.priors.outages.chain import (
     Singles,
-    break_even,
     chance_to_fail,
     dot,
     marginal,
     weigh,
     weigh_share,
 )
-from lowloss.priors.outages.counts import FAILURES, TRIALS, place, placed
+from lowloss.priors.outages.counts import FAILURES, TRIALS, TRUST
 from lowloss.priors.outages.doubt import anchor, doubt_rates, unsettle, while_unseen
 from lowloss.priors.outages.draws import expected, sample_rates, sample_totals
-from lowloss.priors.outages.grid import POINTS, RATES, RELIABLE
+from lowloss.priors.outages.grid import POINTS, RELIABLE
 from lowloss.priors.outages.kinds import CAUSE, OPTION, OutageKinds
 from lowloss.priors.outages.moving import (
     DUE,
@@ -34,9 +33,11 @@ from lowloss.priors.outages.moving import (
     role_of,
     silence_of,
 )
-from lowloss.priors.outages.outlook import OutageOutlook, decay, draw_outlook, forget_rates, hope
+from lowloss.priors.outages.outlook import OutageOutlook, decay, draw_outlook, forget_rates
 from lowloss.priors.outages.past import OutagePast, bridge
 from lowloss.priors.outages.pool import RatePool, revise_pool
+from lowloss.priors.outages.returns import hope
+from lowloss.priors.outages.summaries import summarise, summarise_seen
 from lowloss.priors.reshuffle import Reshuffle
 
 # When a chain that was never seen was last seen: longer ago than any clock remembers.
@@ -48,12 +49,6 @@ _GROWTH: Final = 0.15
 _LEAST_WAIT: Final = 0.125
 _MOST_WAIT: Final = 100.0
 
-# Exploring pays only while the game goes on, and no longer than a rate lasts. `_PATIENCE` turns the
-# rounds so far into the argument of `break_even`: it is the proportion in which the game goes on,
-# over the nats that it takes to drop an option.
-_PATIENCE: Final = 0.1
-# A chain this likely to be healthy has the same law of its rate, healthy or not.
-_SURELY_UP: Final = 0.98
 # The odds of a strike stay within e to this power, so that they stay finite.
 _SUREST: Final = 200.0
 # Rounding in single precision must not make a success impossible.
@@ -85,7 +80,7 @@ class OutageBelief(NamedTuple):
     traffic: Floats  # the time that traffic has added to the clock: as of each chain, then now
     law: Singles  # chains × POINTS: the prior of its rate
     fresh: Singles  # chains × POINTS: what a new rate is drawn from
-    counts: Floats  # chains × 3, see `counts`
+    counts: Floats  # chains × 4, see `counts`
     ones: Floats  # by option
     belief: Singles  # chains × states × POINTS
     masses: Floats  # chains × (law of the state, mass that entered it, that stayed) × states
@@ -132,7 +127,7 @@ class OutageBelief(NamedTuple):
         return float(1 + self.outlook.repeats[0])
 
     def hope(self, idle: Floats, awaited: Ints, means: Floats, out: Floats) -> None:
-        hope(self.outlook, self.cause, self.exposure, self.traffic, idle, awaited, means, out)
+        hope(self, awaited, means, out)
 
 
 @kernel
@@ -168,15 +163,17 @@ def _update(self: OutageBelief, seen: Ints, losses: Floats, counts: Floats) -> N
                 chance = while_unseen(unseen, self.outlook.now[0, i], len(self.cause))
                 unsettle(self.belief[i], self.fresh[i], chance)
         fails = min(tally[i, FAILS], 1 - _LEAST_CHANCE)
-        tally[i, EVIDENCE] += _log_chance(fails, x)
+        forecast = _log_chance(fails, x)
+        tally[i, EVIDENCE] += forecast
+        if self.seen[i]:
+            steady = min(self.outlook.mean_rate(i), 1 - _LEAST_CHANCE)
+            self.outlook.add_evidence(forecast - _log_chance(steady, x))
         if c >= 0:
             if tally[c, FAILS] < 0:
                 _predict(self, c)
                 tally[c, RATIO] = 0.0
             if_struck = fails + (1 - fails) * self.exposure[i]
-            tally[i, RATIO] = _log_chance(min(if_struck, 1 - _LEAST_CHANCE), x) - _log_chance(
-                fails, x
-            )
+            tally[i, RATIO] = _log_chance(min(if_struck, 1 - _LEAST_CHANCE), x) - forecast
             tally[c, RATIO] += tally[i, RATIO]
     for k in range(len(seen)):
         i, c, x, struck = seen[k], self.cause[seen[k]], losses[k], 0.0
@@ -252,7 +249,7 @@ def _settle(self: OutageBelief, i: int, loss: float) -> None:
         before[s] = after[s]
     self.seen[i], self.last[i] = True, round
     self.seen_at[i], self.traffic[i] = self.clock[UPDATES], self.traffic[-1]
-    _summarise_seen(self, i, self.outlook.now[0, i])
+    summarise_seen(self, i, self.outlook.now[0, i])
     decay(self.outlook, kinds.pace, 0.0, i, i + 1)
 
 
@@ -260,55 +257,11 @@ def _settle(self: OutageBelief, i: int, loss: float) -> None:
 def _count(self: OutageBelief, i: int, own: float, count: float) -> None:
     """Count so many outcomes of option i, of which it failed the share `own` by itself."""
     kept = math.exp(-self.kinds.pace[0] * silence_of(self, i, self.clock[ROUND]))
+    kept *= self.counts[i, TRUST]
     healthy = count * self.work[3, 0]
     self.counts[i, TRIALS] = kept * self.counts[i, TRIALS] + healthy
     self.counts[i, FAILURES] = kept * self.counts[i, FAILURES] + healthy * own
     self.reshuffle.see(i, own, healthy)
-
-
-@inlined
-def _patience(self: OutageBelief) -> float:
-    return float(_PATIENCE / (1 / (self.clock[PLANNED] + HEAD_START) + self.kinds.pace[0]))
-
-
-@kernel
-def _summarise(self: OutageBelief, i: int, guess: float) -> None:
-    """Write chain i's outlook as of when it was last seen. The law of its rate is in work[0]."""
-    outlook, kinds, rates, role = self.outlook, self.kinds, self.work[0], role_of(self, i)
-    mean, rate = dot(rates, RATES), _rate_of(self, i, guess)
-    outlook.now[0, i] = outlook.settled[0, i] = rate
-    outlook.doubt[i] = 1 - rate / mean
-    for s in range(1, len(self.spare)):
-        outlook.now[s, i] = kinds.severity[s] * self.masses[i, 0, s]
-        outlook.settled[s, i] = kinds.severity[s] * dot(rates, kinds.down[role, s])
-
-
-@kernel
-def _summarise_seen(self: OutageBelief, i: int, guess: float) -> None:
-    """`_summarise`, with what only a chain's own outcomes can add."""
-    now, up, rates = self.outlook.now, self.masses[i, 0, 0], self.work[0]
-    _summarise(self, i, guess)
-    counts = self.counts[i]
-    shift = place(counts, rates, self.kinds.loss[OPTION, 0]) if counts[TRIALS] else 0.0
-    # A chain that keeps failing is either down, or up at a far worse rate. Both count as risk.
-    if up < _SURELY_UP:
-        for g in range(POINTS):
-            rates[g] = self.belief[i, 0, g] / up
-        worse = _rate_of(self, i, now[0, i]) - now[0, i]
-        now[-1, i] += up * max(worse, 0.0) / (1 - now[0, i])
-    now[0, i] = self.outlook.settled[0, i] = placed(now[0, i], shift)
-
-
-@kernel
-def _rate_of(self: OutageBelief, i: int, guess: float) -> float:
-    """What chain i's rate counts as, if its law is in work[0]."""
-    mean = dot(self.work[0], RATES)
-    # Nothing is gained by exploring a cause, since it cannot be chosen.
-    if role_of(self, i) == CAUSE:
-        return mean
-    # Where successes are rare, a better option may bring several times as many: up to twice the
-    # patience keeps one that began unluckily from being given up.
-    return break_even(self.work[0], _patience(self) * (1 + mean**4), guess)
 
 
 @kernel
@@ -340,11 +293,11 @@ def _derive(self: OutageBelief) -> None:
         for g in range(POINTS):
             rates[g] = self.fresh[i, g]
         own = outlook.now[0, i]
-        _summarise(self, i, outlook.usual[0, i])
+        summarise(self, i, outlook.usual[0, i])
         for s in range(len(self.spare)):
             outlook.usual[s, i] = outlook.settled[s, i]
         if self.seen[i]:
             marginal(self.belief[i], rates)
-            _summarise_seen(self, i, own)
+            summarise_seen(self, i, own)
         waited = silence_of(self, i, self.clock[ROUND]) if self.seen[i] else 0.0
         decay(outlook, self.kinds.pace, waited, i, i + 1)

@@ -13,7 +13,7 @@ from lowloss.errors import LowlossError
 from lowloss.priors import parameters
 from lowloss.priors.base import Prior
 from lowloss.priors.outages import learned as stored
-from lowloss.priors.outages.counts import SHIFT
+from lowloss.priors.outages.counts import TRUST
 from lowloss.priors.outages.explain import explain
 from lowloss.priors.outages.grid import CAUSE_LAW, LIKELY_DEVIATION, POINTS, bell, pools
 from lowloss.priors.outages.kinds import new_kinds
@@ -70,7 +70,7 @@ class Outages(Prior):
         outage_share: float | None = None,
         duration: float | None = None,
         severity: float | None = None,
-        stability: float = 10_000,
+        stability: float = 20_000,
         causes: Iterable[Mapping[Key, float]] | None = None,
         learned: Mapping[str, Any] | None = None,
     ) -> None:
@@ -140,7 +140,7 @@ class Outages(Prior):
             if name in named:
                 law[i], members[i] = bell(logit(named[name]), deviation), False
         kinds = new_kinds(self.outage_share, self.duration, self.severity, self.stability)
-        states, brief = len(kinds.pace), int(np.cumprod(kinds.severity[1:] > 1 / 2).sum())
+        states = len(kinds.pace)
         return OutageBelief(
             horizon=horizon or 0,
             cause=constant(cause, np.int64),
@@ -153,7 +153,7 @@ class Outages(Prior):
                 weights,
                 np.zeros(len(laws)),
             ),
-            outlook=new_outlook(states, brief, chains),
+            outlook=new_outlook(states, chains),
             past=new_past(chains),
             reshuffle=new_reshuffle(d, rates=True),
             clock=np.zeros(PLANNED + 1, np.int64),
@@ -163,7 +163,7 @@ class Outages(Prior):
             traffic=np.zeros(chains + 1),
             law=law,
             fresh=law.copy(),
-            counts=np.zeros((chains, SHIFT + 1)),
+            counts=np.zeros((chains, TRUST + 1)),
             ones=constant(np.ones(d)),
             belief=np.zeros((chains, states, POINTS), np.float32),
             masses=np.zeros((chains, 3, states)),
