@@ -13,7 +13,14 @@ from numpy.typing import NDArray
 
 from lowloss.arrays import Floats, Ints
 from lowloss.compiled.jit import state, vectorised
-from lowloss.context.terms import COARSE, COARSE_OTHERS, FINE, FINE_OTHERS
+from lowloss.context.terms import (
+    COARSE,
+    COARSE_OTHERS,
+    COARSE_SHARED,
+    FINE,
+    FINE_OTHERS,
+    FINE_SHARED,
+)
 
 TREES = 24
 # Fields of a node. A split's children are numbered LEFT and RIGHT; a leaf has the column LEAF, and
@@ -108,14 +115,20 @@ def _add(
     counts: Floats,
 ) -> None:
     """Add one tree's `share` of the terms, and of the counts behind them."""
-    in_region = in_leaf = region_count = leaf_count = 0.0
+    in_region = in_leaf = region_count = leaf_count = over_usual = 0.0
     for i in range(len(usual)):
         excess = region[TOTAL, i] - region[COUNT, i] * usual[i]
         coarse = excess / (region[COUNT, i] + _REGION_PRIOR)
         in_region, region_count = in_region + excess, region_count + region[COUNT, i]
         in_leaf += leaf[TOTAL, i] - leaf[COUNT, i] * (usual[i] + coarse)
         leaf_count += leaf[COUNT, i]
+        over_usual += leaf[TOTAL, i] - leaf[COUNT, i] * usual[i]
+    coarse_shared = in_region / (region_count + _REGION_PRIOR)
+    fine_shared = (over_usual - leaf_count * coarse_shared) / (leaf_count + _LEAF_PRIOR)
     for i in range(len(usual)):
+        terms[COARSE_SHARED, i] += share * coarse_shared
+        terms[FINE_SHARED, i] += share * fine_shared
+
         many, few = region[COUNT, i], leaf[COUNT, i]
         excess, weight = region[TOTAL, i] - many * usual[i], 1 / (many + _REGION_PRIOR)
         others = (in_region - excess) / (region_count - many + _REGION_PRIOR)

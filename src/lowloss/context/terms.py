@@ -17,13 +17,14 @@ from lowloss.compiled.jit import kernel, state
 # The option's long-run mean less the base forecast. Weight on it discounts the base belief's ups
 # and downs, which it may have read into what was really the mix of requests.
 STEADY = 0
-# Effects that are the same for all options. They change no choice, but explain noise away.
-LINEAR_SHARED, SEGMENT_SHARED = 1, 2
+# Effects that are the same for all options. They change no choice. But without them, an option's
+# own terms would get weight for finding the hard requests, and their noise would decide.
+LINEAR_SHARED, SEGMENT_SHARED, COARSE_SHARED, FINE_SHARED = 1, 2, 3, 4
 # What other options did on similar requests, in place of what this one was not seen to do. Its
 # weight is positive if hard requests are hard for all, and negative if only one option is right.
-COARSE_OTHERS, FINE_OTHERS = 3, 4
+COARSE_OTHERS, FINE_OTHERS = 5, 6
 # An option's own effects: two regressions, two levels and two wanders by segment, and the trees.
-CAUTIOUS, BOLD, SEGMENT, COARSE, FINE, TERMS = 5, 6, 7, 11, 12, 13
+CAUTIOUS, BOLD, SEGMENT, COARSE, FINE, TERMS = 7, 8, 9, 13, 14, 15
 _FIRST_OWN = CAUTIOUS
 
 _LEAST = constant([-1.0 if k in (COARSE_OTHERS, FINE_OTHERS) else 0.0 for k in range(TERMS)])
@@ -72,7 +73,7 @@ class Stack(NamedTuple):
 
     def reliance(self) -> float:
         """From 0, where context changes nothing, to 1."""
-        return min(2 * float(self.weights[_FIRST_OWN:].sum()), 1.0)
+        return _in_use(self.weights, _FIRST_OWN)
 
     def scatter(self) -> float:
         """The factor on how far the base belief's draws lie from its forecast."""
@@ -105,7 +106,7 @@ class Stack(NamedTuple):
 
     def solve(self) -> None:
         for _ in range(2):
-            _descend(self, self.noise(), self.reliance())
+            _descend(self, self.noise())
 
 
 def new_stack() -> Stack:
@@ -114,7 +115,16 @@ def new_stack() -> Stack:
 
 
 @kernel
-def _descend(stack: Stack, noise: float, reliance: float) -> None:
+def _in_use(weights: Floats, first: int) -> float:
+    """From 0 to 1: how far the terms from number `first` on count."""
+    total = 0.0
+    for weight in weights[first:]:
+        total += max(weight, 0.0)
+    return min(2 * total, 1.0)
+
+
+@kernel
+def _descend(stack: Stack, noise: float) -> None:
     """One sweep of coordinate descent. The weights start near their best, so few are needed."""
     weights, gram = stack.weights, stack.gram
     for k in range(TERMS):
@@ -127,5 +137,5 @@ def _descend(stack: Stack, noise: float, reliance: float) -> None:
         evident = pull * pull - _SIGNIFICANT**2 * max(noise * gram[k, k], stack.squares[k])
         weight = evident / pull / (gram[k, k] + noise) if evident > 1e-200 else 0.0
         # Only what context explains may be taken from the base belief.
-        most = reliance if k == STEADY else _MOST
+        most = _in_use(weights, STEADY + 1) if k == STEADY else _MOST
         weights[k] = min(max(weight, _LEAST[k]), most)
