@@ -233,6 +233,29 @@ def test_a_report_that_comes_after_all_corrects_what_was_presumed():
     assert agent.summary(at=T0 + 400)["a"].estimate == pytest.approx(0.4, abs=0.04)
 
 
+@pytest.mark.parametrize("ending", ["cancelled", "expired with no outcome", "expired with another"])
+def test_what_was_presumed_gives_way_to_how_the_decision_ends(ending):
+    agent, silent = new_agent(None, rewards=True, expire_after="1h", expired_outcome=0), []
+    for t in range(400):
+        id = agent.choose(["a"], at=T0 + t).id
+        if t % 5 == 0:
+            agent.observe(id, {"a": 1})
+        elif t % 5 == 1:
+            agent.observe(id, {"a": 0})
+        else:
+            silent.append(id)
+    assert agent.summary(at=T0 + 400)["a"].estimate == pytest.approx(0.2, abs=0.04)
+    if ending == "cancelled":
+        for id in silent:
+            agent.cancel(id)
+    else:
+        agent.configure(expire_after=0.5, expired_outcome=1 if "another" in ending else None)
+        agent.cancel(agent.choose(["b"], at=T0 + 400).id)
+    row = agent.summary(at=T0 + 400)["a"]
+    assert row.loss / row.observations == (0.8 if "another" in ending else 0.5)
+    assert row.estimate == pytest.approx(row.loss / row.observations, abs=0.05)
+
+
 def test_where_only_failures_are_reported_an_outage_is_still_left_at_once(prior):
     def serve(option, t, rng):
         fails = (option == "a" and t > 200) or rng.random() < RATES[option] * 5

@@ -15,6 +15,7 @@ from lowloss.errors import LowlossError
 from lowloss.live.clock import duration_of
 from lowloss.live.contexts import check_change
 from lowloss.live.limits import as_limit, by_option
+from lowloss.live.rollback import belief_before
 from lowloss.live.state import AgentState
 from lowloss.policies.base import as_policy
 from lowloss.store.events import CHANGED, REFITTED, Event
@@ -38,7 +39,7 @@ def rehearse(state: AgentState, change: Change, *arguments: Any) -> Facts | None
             learner.restrict(offer)
             learner.choose(state.key, state.decisions.number, state.round_at(state.clock.time))
         if "prior" in facts and state.journal.store and not state.learner.why_not_describable():
-            facts["previous"] = state.learner.describe()  # for a rollback
+            facts["previous"] = belief_before(state, facts["prior"])
     return facts
 
 

@@ -17,6 +17,7 @@ from lowloss.live.journal import Journal
 from lowloss.live.limits import Limit
 from lowloss.live.priors import Preview
 from lowloss.live.replica import Replica
+from lowloss.live.rollback import Rollback
 from lowloss.policies.base import Policy
 from lowloss.priors.base import Prior, as_prior
 from lowloss.store.record import Store
@@ -107,7 +108,7 @@ class Operations:
 
         It is updated with what was reported since. A second rollback undoes the first.
         """
-        rollback = self._journal.look(priors.Rollback, self._store("roll back by"))
+        rollback = self._journal.look(Rollback, self._store("roll back by"))
         while self._journal.look(rollback.read_page):
             pass
         result, belief = self._change_prior(dry_run, rollback.change), rollback.belief()

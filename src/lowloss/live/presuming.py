@@ -4,14 +4,16 @@ Conversions are reported when they happen, and the zeros come an hour later. Lea
 the latest hour would hold nothing but successes. So where many decisions stay silent, each is
 learned at the same age: with its report if it has one, and otherwise with the expired outcome,
 presumed. That age is well past the usual delay of a report. A report that comes after all corrects
-what was presumed. Nothing in the record is presumed: only the belief is.
+what was presumed, and a cancellation takes it back. Nothing in the record is presumed.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from lowloss.checks import Option
+from lowloss.engine.learner import Learner
+from lowloss.engine.timeline import Cells
 from lowloss.live.decisions import Decisions, Ticket
 
 # This applies while over this share of the latest decisions, at least so many, stayed silent.
@@ -23,7 +25,7 @@ class Presuming:
         self._next = first  # the first decision that is not yet of age
         self._passed = self._silent = 0.0
         self.held: dict[int, Ticket] = {}  # young decisions, with the outcomes not yet learned
-        self.presumed: set[int] = set()  # the open decisions that were learned already
+        self.presumed: dict[int, float] = {}  # the outcome learned of each silent open decision
 
     def hold(self, ticket: Ticket, outcomes: dict[Option, float]) -> bool:
         """Keep `outcomes` until their decision is of age, if they must wait."""
@@ -64,7 +66,7 @@ class Presuming:
             held = self.held.pop(ticket.number, None)
             outcomes = held.outcomes if held else {}
             if ticket is not held and self.applies():
-                self.presumed.add(ticket.number)
+                self.presumed[ticket.number] = outcome
                 outcomes = outcomes | dict.fromkeys(ticket.silent(), outcome)
             if outcomes:
                 lessons.append((ticket, outcomes))
@@ -80,13 +82,35 @@ class Presuming:
     def save(self) -> dict[str, Any]:
         held = [ticket.as_held() for ticket in self.held.values()]
         counts = [self._next, self._passed, self._silent]
-        return {"counts": counts, "held": held, "presumed": sorted(self.presumed)}
+        presumed = {"presumed": list(self.presumed), "outcomes": list(self.presumed.values())}
+        return {"counts": counts, "held": held, **presumed}
 
-    def restore(self, saved: dict[str, Any]) -> None:
+    def restore(self, saved: dict[str, Any], outcome: float) -> None:
+        """`outcome` is taken for what was presumed, where `saved` does not say."""
         self._next, self._passed, self._silent = saved["counts"]
-        self.presumed = set(saved["presumed"])
+        outcomes = saved.get("outcomes") or [outcome] * len(saved["presumed"])
+        self.presumed = dict(zip(saved["presumed"], outcomes, strict=True))
         self.held = {ticket.number: ticket for ticket in map(Ticket.held, saved["held"])}
 
     def applies(self) -> bool:
         """Whether so many decisions stay silent that each is learned at the same age."""
         return self._passed >= _FEWEST and self._silent > _SILENT_SHARE * self._passed
+
+
+def correct(
+    learner: Learner, number: int, presumed: Mapping[Option, float], real: Mapping[Option, float]
+) -> None:
+    """Replace what was `presumed` of a decision with its `real` outcome, or else take it back."""
+    for option, outcome in presumed.items():
+        if option not in real:
+            _retract(learner, number, option)
+        elif real[option] != outcome:
+            learner.amend(number, option, learner.to_loss(real[option]))
+
+
+def _retract(learner: Learner, number: int, option: Option) -> None:
+    if (timeline := learner.timeline) is not None and option in learner.index:
+        learner.amend(number, option, 0.0)  # so that the belief is worked out again from there
+        saved = timeline.save()
+        kept = (saved["numbers"] != number) | (saved["seen"] != learner.index[option])
+        timeline.load(saved | {name: saved[name][kept] for name in Cells._fields})

@@ -1,20 +1,15 @@
-"""Going over to another prior: one that is given, or the one before. And previewing that."""
+"""Going over to a prior that is given, and previewing any change of prior."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from lowloss.checks import Option
-from lowloss.engine.learner import Learner
 from lowloss.errors import LowlossError
 from lowloss.live import changes
 from lowloss.live.state import AgentState
-from lowloss.priors.base import Prior, as_prior
-from lowloss.store.events import REFITTED, Event
-from lowloss.store.record import Store
+from lowloss.priors.base import Prior
 from lowloss.text import aligned, decimals, fixed, printable
 
-# A rollback tells the earlier prior of at most so many of the latest events.
-_MOST_EVENTS = 1_000_000
 _MOST_ROWS = 30
 
 
@@ -63,47 +58,3 @@ def set_prior(state: AgentState, prior: Prior) -> changes.Facts:
     if prior._horizon is not None:
         raise LowlossError(f"{prior!r} describes one whole game, so no agent can go over to it.")
     return {"prior": prior, "round": state.round_at(state.clock.present()), "reports": []}
-
-
-class Rollback:
-    """The belief from before the latest change of prior, told of all that was reported since."""
-
-    def __init__(self, state: AgentState, store: Store) -> None:
-        refits = [event for event in store.changes() if event.kind == REFITTED]
-        if not refits or "previous" not in refits[-1].facts:
-            raise LowlossError("there is no earlier prior to go back to.")
-        self._store, self._first = store, refits[-1].number
-        self._held: list[Event] = []  # reports that the agent is yet to learn: see `presuming`
-        self._learner: Learner = state.learner_after(
-            {**refits[-1].facts["previous"], "reports": []}
-        )
-        since = (refits[-1].sequence or 0) + 1
-        self._next = max(since, store.first_kept()[0], state.journal.sequence - _MOST_EVENTS)
-
-    def read_page(self, state: AgentState) -> bool:
-        """Learn from more of the record. Returns whether there was any."""
-        learner, events = self._learner, self._store.read(self._next)
-        events = events[: state.journal.sequence + 1 - self._next]
-        waited, self._held = self._held, []
-        for event in waited + events:
-            facts = event.facts
-            if "outcomes" in facts and event.number in state.watch.presuming.held:
-                self._held.append(event)
-            elif outcomes := facts.get("outcomes"):
-                learner.learn(facts["round"], event.number, (), outcomes, facts.get("counts"))
-            elif "clock" in facts:
-                learner.set_back(facts.get("round", event.number))
-        if learner.timeline is not None:
-            learner.timeline.tidy(None)
-        self._next += len(events)
-        return bool(events)
-
-    def change(self, state: AgentState) -> changes.Facts:
-        while self.read_page(state):
-            pass
-        presumed = [report for report in state.watch.presumed() if report[1] >= self._first]
-        return {**self._learner.describe(), "reports": presumed}
-
-    def belief(self) -> Prior:
-        """All of it as one prior. That of `change` leaves the latest reports to its window."""
-        return as_prior(self._learner.describe(whole=True)["prior"])

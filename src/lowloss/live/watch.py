@@ -4,7 +4,7 @@ It follows only decisions whose times mean something: those of an agent with `ro
 `expire_after`, and those that were given a time. Any other agent's choices never depend on a clock.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import chain
 from typing import Any
 
@@ -14,7 +14,7 @@ from lowloss.live.decisions import Decisions, Ticket
 from lowloss.live.founding import Settings
 from lowloss.live.load import Load
 from lowloss.live.overtaking import Overtaking
-from lowloss.live.presuming import Presuming
+from lowloss.live.presuming import Presuming, correct
 from lowloss.live.silence import Silence
 from lowloss.live.stalls import Stalls
 from lowloss.priors.base import OUTLOOK
@@ -90,10 +90,12 @@ class Watch:
 
     def presumed(self) -> list[list[Any]]:
         """What was presumed of open decisions, as the `reports` of a change of prior."""
-        if (outcome := self._settings.expired_outcome) is None:
-            return []
-        tickets = map(self._decisions.open.__getitem__, sorted(self.presuming.presumed))
-        return [[t.round, t.number, [(o, outcome) for o in t.silent()], []] for t in tickets]
+        tickets = ((self._decisions.open[n], x) for n, x in self.presuming.presumed.items())
+        return [[t.round, t.number, [(o, x) for o in t.silent()], []] for t, x in tickets]
+
+    def waiting(self) -> Iterator[Ticket]:
+        """The reports that are yet to be learned."""
+        return chain(self.presuming.held.values(), self.overtaking.waiting())
 
     def overtaken(self, time: int) -> list[Ticket]:
         """What is to be learned at `time`, of reports that came out of turn. See `overtaking`."""
@@ -125,7 +127,7 @@ class Watch:
                 if presumed:
                     self._learner.amend(number, option, loss)
         if presumed and outcomes.keys() >= set(ticket.silent()):
-            self.presuming.presumed.remove(number)
+            del self.presuming.presumed[number]
         return {} if self.presuming.hold(ticket, told) else told
 
     def closed(
@@ -144,14 +146,15 @@ class Watch:
             elif self.load.heard(option, number, self._settings.units.to_loss(told[option]), time):
                 del told[option]
         if number in presuming.presumed:
-            presuming.presumed.remove(number)
+            presumed = dict.fromkeys(ticket.silent(), presuming.presumed.pop(number))
+            correct(self._learner, number, presumed, assumed)
             return {}
         return told
 
     def set_back(self, time: int, round: int) -> None:
         """Forget what mistaken times taught."""
         self.silence, self.load, self.stalls = Silence(), Load(), Stalls()
-        for ticket in chain(self.presuming.held.values(), self.overtaking.waiting()):
+        for ticket in self.waiting():
             ticket.time, ticket.round = min(ticket.time, time), min(ticket.round, round)
 
     def save(self) -> dict[str, Any] | None:
@@ -170,7 +173,7 @@ class Watch:
             self.begun = True
             self.silence.restore(saved["silence"])
             self.load.restore(saved["load"])
-            self.presuming.restore(saved["presuming"])
+            self.presuming.restore(saved["presuming"], self._settings.expired_outcome or 0.0)
             self.overtaking.restore(saved["overtaking"])
             self.stalls.restore(saved["stalls"])
 
