@@ -194,6 +194,18 @@ def test_conversions_are_learned_when_their_zeros_come_only_by_expiry(delay):
     assert not any(row.down for row in agent.summary().values())
 
 
+def test_the_first_slow_conversion_does_not_win_the_first_hour():
+    def serve(option, t, rng):
+        if option == "a" and not lucky:
+            lucky.append(t)
+            return 1, 20
+        return converting(600)(option, t, rng)
+
+    agent, lucky = new_agent(None, rewards=True, expire_after="1h", expired_outcome=0), []
+    assert share(route(agent, serve, 3500, 1), "b", 1800) > 0.8
+    assert agent.summary(at=T0 + 3500)["b"].estimate == pytest.approx(0.15, abs=0.05)
+
+
 @pytest.mark.parametrize(
     ("known", "few"),
     [([0, 0, 0, 1] + [0] * 6, [0, 1, 0, 0, 0, 0]), ([0.05, 0.1, 0.07, 0.18, 0.1], [0.08, 0.13])],

@@ -41,6 +41,11 @@ class Delays:
     longest: int | None = None
     late: int = 0  # the age by which a report should long have come, if most do
 
+    @property
+    def mostly_silent(self) -> bool:
+        """Whether some reports have come, and they do not show that most decisions get one."""
+        return bool(self.counts) and not self.late
+
     def add(self, delay: int | None, waiting: int) -> None:
         """Count a report, or with None an expiry. `waiting` older decisions are still open."""
         if delay is not None:

@@ -10,6 +10,7 @@ from typing import Any
 
 from lowloss.checks import Option
 from lowloss.engine.learner import Learner
+from lowloss.live.clock import SECOND
 from lowloss.live.decisions import Decisions, Ticket
 from lowloss.live.founding import Settings
 from lowloss.live.load import Load
@@ -21,6 +22,8 @@ from lowloss.priors.base import OUTLOOK
 
 # A decision is of age after this many times the longest recent delay of a report.
 _PATIENCE = 3
+# At the start, that is at most this share of the time since, but no less than this long.
+_EARLY_SHARE, _YOUNGEST = 1 / 4, 60 * SECOND
 # A failure is early until its request is this many times as old as the median delay of a report.
 _EARLY = 1.5
 
@@ -31,6 +34,7 @@ class Watch:
         self.silence, self.load, self.presuming = Silence(), Load(), Presuming()
         self.overtaking, self.stalls = Overtaking(), Stalls()
         self.begun = False  # whether it has followed any decision
+        self._started = 0  # when traffic did
 
     def attach(self, learner: Learner, settings: Settings) -> None:
         """Go on with `learner`, whose offsets hold the options' costs."""
@@ -69,6 +73,8 @@ class Watch:
     def sent(self, ticket: Ticket) -> None:
         if not self.begun:
             self.begun, self.presuming = True, Presuming(ticket.number)
+        if self.silence.pooled.longest is None and len(self._decisions.open) == 1:
+            self._started = ticket.time
         for place, option in enumerate(ticket.chosen):
             if late := self.silence.late(option, ticket.time):
                 self.stalls.sent(option, ticket.number, place, ticket.time + late)
@@ -82,8 +88,13 @@ class Watch:
         outcome, age = self._settings.expired_outcome, self._settings.expire_after
         if outcome is None or age is None or not self.suits:
             return self.presuming.release(self._decisions.number)
-        if (longest := self.silence.pooled.longest) is not None:
-            age = min(age, _PATIENCE * longest)
+        delays = self.silence.pooled
+        if delays.longest is not None:
+            age = min(age, _PATIENCE * delays.longest)
+        # At first, slow reports would keep every decision young, and only they would be learned.
+        # Where expiry stands for a timeout, and not for nothing, slow answers are likelier.
+        if delays.mostly_silent and outcome == self._settings.units.low:
+            age = min(age, max(int(_EARLY_SHARE * (time - self._started)), _YOUNGEST))
         return self.presuming.due(
             self._decisions, time - age, outcome, lambda ticket: self._is_well(ticket, time)
         )
@@ -154,6 +165,7 @@ class Watch:
     def set_back(self, time: int, round: int) -> None:
         """Forget what mistaken times taught."""
         self.silence, self.load, self.stalls = Silence(), Load(), Stalls()
+        self._started = min(self._started, time)
         for ticket in self.waiting():
             ticket.time, ticket.round = min(ticket.time, time), min(ticket.round, round)
 
@@ -166,11 +178,12 @@ class Watch:
             "presuming": self.presuming.save(),
             "overtaking": self.overtaking.save(),
             "stalls": self.stalls.save(),
+            "started": self._started,
         }
 
     def restore(self, saved: dict[str, Any] | None) -> None:
         if saved is not None:
-            self.begun = True
+            self.begun, self._started = True, saved.get("started", 0)
             self.silence.restore(saved["silence"])
             self.load.restore(saved["load"])
             self.presuming.restore(saved["presuming"], self._settings.expired_outcome or 0.0)
