@@ -306,6 +306,29 @@ def test_limits_that_refuse_many_requests_in_a_row_are_not_taken_for_outages(pri
     assert np.mean([row[2] for row in log]) < 0.1
 
 
+def rationed(most, seconds):
+    """Each option refuses what passes `most` requests in each fixed window of so many `seconds`."""
+    taken = Counter()
+
+    def serve(option, t, rng):
+        taken[option, t // seconds] += 1
+        return (1, 0.02) if taken[option, t // seconds] > most else well(option, t, rng)
+
+    return serve
+
+
+def test_a_quota_in_fixed_windows_is_kept_to(prior):
+    agent = new_agent(prior)
+    log = route(agent, rationed(30, 10), 600, 5)
+    windows = Counter((row[1], row[0] // 10) for row in log if row[0] >= 200)
+    assert sum(max(sent - 30, 0) for sent in windows.values()) < 60
+    assert any("failing more above" in (row.note or "") for row in agent.summary().values())
+
+
+def test_a_rate_limit_met_at_the_start_is_not_taken_for_a_small_quota(prior):
+    assert 0.25 < share(route(new_agent(prior), throttled(60, 1), 30, 150), "a", 15) < 0.75
+
+
 def test_an_outage_is_not_taken_for_a_limit(prior):
     def down(option, t, rng):
         return (1, 0.03) if option == "a" and 60 <= t < 120 else well(option, t, rng)
@@ -328,11 +351,13 @@ def test_logged_probabilities_stay_true_under_silence_and_load():
         assert abs(sum(row[1] == option for row in log) - chances.sum()) <= 4 * deviation + 1e-9
 
 
-@pytest.mark.parametrize("world", ["hang", "limits", "conversions", "refusals", "stall"])
+@pytest.mark.parametrize("world", ["hang", "limits", "quota", "conversions", "refusals", "stall"])
 def test_a_restart_changes_no_decision(prior, world, tmp_path):
     def play(**more):
         worlds = {"hang": hanging, "limits": throttled(3, 1), "conversions": converting(1)}
-        serve = (worlds | {"refusals": flaky(0), "stall": stalling})[world]
+        serve = (worlds | {"refusals": flaky(0), "stall": stalling, "quota": rationed(20, 10)})[
+            world
+        ]
         rewards = {"rewards": True, "expired_outcome": 0, "expire_after": 60}
         settings = rewards if world == "conversions" else {}
         store = {"store": tmp_path / "a"} if more else {}

@@ -87,7 +87,8 @@ def summarize(state: AgentState, at: int | None, context: object = None) -> Summ
         if not gone and option in stalled:
             notes.append(f"about {stalled[option]:.0%} of its recent requests are overdue")
         if not gone and (capacity := state.watch.load.capacity(option)):
-            notes.append(f"failing more above about {capacity:,.0f} decisions a second")
+            rate, unit = (capacity, "second") if capacity >= 1 else (60 * capacity, "minute")
+            notes.append(f"failing more above about {rate:,.0f} decisions a {unit}")
         if option in pinned:
             notes.append(f"pinned {_lasting(controls.pin_ends, time)}")
         if option in drained:
