@@ -355,9 +355,8 @@ def test_logged_probabilities_stay_true_under_silence_and_load():
 def test_a_restart_changes_no_decision(prior, world, tmp_path):
     def play(**more):
         worlds = {"hang": hanging, "limits": throttled(3, 1), "conversions": converting(1)}
-        serve = (worlds | {"refusals": flaky(0), "stall": stalling, "quota": rationed(20, 10)})[
-            world
-        ]
+        worlds |= {"refusals": flaky(0), "stall": stalling, "quota": rationed(20, 10)}
+        serve = worlds[world]
         rewards = {"rewards": True, "expired_outcome": 0, "expire_after": 60}
         settings = rewards if world == "conversions" else {}
         store = {"store": tmp_path / "a"} if more else {}

@@ -17,6 +17,8 @@ from lowloss.checks import Option
 from lowloss.live.clock import SECOND
 
 _SPANS = SECOND, 12 * SECOND
+# A load under this many times that of the shorter span is one burst, which is that span's to judge.
+_SUSTAINED = 3
 # Loads are counted in bins that grow by a fifth, from about this load up.
 _LIGHT, _BINS_A_DOUBLING = 0.25, 4
 # A bin's counts are halved when they reach this many, and in this time: limits change.
@@ -129,12 +131,15 @@ class Gauges:
         # For each open decision and option: its bin, its turn among the option's, and its time.
         self._open: dict[tuple[int, Option], tuple[int, int, int]] = {}
 
-    def sent(self, option: Option, number: int, time: int) -> None:
+    def sent(self, option: Option, number: int, time: int, least: float) -> float:
+        """Count a decision, and return the load. Its outcome counts if that is `least` or more."""
         if (gauge := self._gauges.get(option)) is None:
             gauge = self._gauges[option] = Gauge(self._span, time=time, fitted=time)
         level = gauge.level_at(time)
         gauge.level, gauge.time, gauge.sent = level + 1, time, gauge.sent + 1
-        self._open[number, option] = _place(level), gauge.sent, time
+        if level >= least:
+            self._open[number, option] = _place(level), gauge.sent, time
+        return level
 
     def heard(self, option: Option, number: int, loss: float, time: int) -> bool:
         """Count an outcome. Returns whether it came at a load that the option cannot take."""
@@ -198,8 +203,9 @@ class Load:
         self._spans = [Gauges(span) for span in _SPANS]
 
     def sent(self, option: Option, number: int, time: int) -> None:
+        level = 0.0
         for gauges in self._spans:
-            gauges.sent(option, number, time)
+            level = gauges.sent(option, number, time, _SUSTAINED * level)
 
     def heard(self, option: Option, number: int, loss: float, time: int) -> bool:
         for k, gauges in enumerate(self._spans, 1):
