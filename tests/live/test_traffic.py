@@ -63,6 +63,17 @@ def test_a_hung_option_is_left_in_seconds_and_taken_back_before_anything_expires
     assert agent.summary().expired == 0
 
 
+def test_silence_is_noticed_as_soon_with_thousands_of_requests_in_flight(prior):
+    def serve(option, t, rng):
+        if option == "a" and t > 40:
+            return NEVER
+        return int(rng.random() < RATES[option]), rng.lognormvariate(0, 0.5)
+
+    log = route(new_agent(prior), serve, 42, 2000)
+    assert share(log, "a", 0, 40) > 0.95
+    assert share(log, "a", 41.5) < 0.05
+
+
 def refusing(delay):
     def serve(option, t, rng):
         if option == "a" and 10 <= t < 20:

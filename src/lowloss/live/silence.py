@@ -55,7 +55,8 @@ class Delays:
             self.counts[place] = self.counts.get(place, 0.0) + 1
         self.total += 1
         self.stale += 1
-        if self.total >= _MOST_COUNTED:
+        # The counts must outnumber the open decisions, or those would make silence seem the rule.
+        if self.total >= max(_MOST_COUNTED, 4 * waiting):
             self.counts = {place: n / 2 for place, n in self.counts.items() if n > 1 / 4}
             self.total /= 2
         if self.stale >= self.total / 8:
