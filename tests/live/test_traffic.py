@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import lowloss as ll
+from lowloss.live.clock import SECOND
+from lowloss.live.silence import Delays
 
 T0 = 1.8e9
 RATES = {"a": 0.002, "b": 0.02, "c": 0.04}
@@ -61,6 +63,14 @@ def test_a_hung_option_is_left_in_seconds_and_taken_back_before_anything_expires
     assert sum(row[2] is None for row in log) < 50
     assert share(log, "a", 135) > 0.9
     assert agent.summary().expired == 0
+
+
+def test_thousands_of_requests_in_flight_do_not_make_silence_seem_the_rule():
+    delays, rng = Delays(), random.Random(0)
+    for _ in range(30_000):
+        delays.add(round(SECOND * rng.lognormvariate(0, 0.5)), waiting=3000)
+    assert not delays.mostly_silent
+    assert SECOND <= delays.median < 2 * SECOND  # open decisions count as slow
 
 
 def refusing(delay):
@@ -194,6 +204,18 @@ def test_conversions_are_learned_when_their_zeros_come_only_by_expiry(delay):
     assert not any(row.down for row in agent.summary().values())
 
 
+def test_the_first_slow_conversion_does_not_win_the_first_hour():
+    def serve(option, t, rng):
+        if option == "a" and not lucky:
+            lucky.append(t)
+            return 1, 20
+        return converting(600)(option, t, rng)
+
+    agent, lucky = new_agent(None, rewards=True, expire_after="1h", expired_outcome=0), []
+    assert share(route(agent, serve, 3500, 1), "b", 1800) > 0.8
+    assert agent.summary(at=T0 + 3500)["b"].estimate == pytest.approx(0.15, abs=0.05)
+
+
 @pytest.mark.parametrize(
     ("known", "few"),
     [([0, 0, 0, 1] + [0] * 6, [0, 1, 0, 0, 0, 0]), ([0.05, 0.1, 0.07, 0.18, 0.1], [0.08, 0.13])],
@@ -231,6 +253,29 @@ def test_a_report_that_comes_after_all_corrects_what_was_presumed():
         agent.observe(id, {"a": 1})
     agent.record({"a": 1}, at=T0 + 400)
     assert agent.summary(at=T0 + 400)["a"].estimate == pytest.approx(0.4, abs=0.04)
+
+
+@pytest.mark.parametrize("ending", ["cancelled", "expired with no outcome", "expired with another"])
+def test_what_was_presumed_gives_way_to_how_the_decision_ends(ending):
+    agent, silent = new_agent(None, rewards=True, expire_after="1h", expired_outcome=0), []
+    for t in range(400):
+        id = agent.choose(["a"], at=T0 + t).id
+        if t % 5 == 0:
+            agent.observe(id, {"a": 1})
+        elif t % 5 == 1:
+            agent.observe(id, {"a": 0})
+        else:
+            silent.append(id)
+    assert agent.summary(at=T0 + 400)["a"].estimate == pytest.approx(0.2, abs=0.04)
+    if ending == "cancelled":
+        for id in silent:
+            agent.cancel(id)
+    else:
+        agent.configure(expire_after=0.5, expired_outcome=1 if "another" in ending else None)
+        agent.cancel(agent.choose(["b"], at=T0 + 400).id)
+    row = agent.summary(at=T0 + 400)["a"]
+    assert row.loss / row.observations == (0.8 if "another" in ending else 0.5)
+    assert row.estimate == pytest.approx(row.loss / row.observations, abs=0.05)
 
 
 def test_where_only_failures_are_reported_an_outage_is_still_left_at_once(prior):
@@ -271,6 +316,29 @@ def test_limits_that_refuse_many_requests_in_a_row_are_not_taken_for_outages(pri
     assert np.mean([row[2] for row in log]) < 0.1
 
 
+def rationed(most, seconds):
+    """Each option refuses what passes `most` requests in each fixed window of so many `seconds`."""
+    taken = Counter()
+
+    def serve(option, t, rng):
+        taken[option, t // seconds] += 1
+        return (1, 0.02) if taken[option, t // seconds] > most else well(option, t, rng)
+
+    return serve
+
+
+def test_a_quota_in_fixed_windows_is_kept_to(prior):
+    agent = new_agent(prior)
+    log = route(agent, rationed(30, 10), 600, 5)
+    windows = Counter((row[1], row[0] // 10) for row in log if row[0] >= 200)
+    assert sum(max(sent - 30, 0) for sent in windows.values()) < 100
+    assert any("failing more above" in (row.note or "") for row in agent.summary().values())
+
+
+def test_a_rate_limit_met_at_the_start_is_not_taken_for_a_small_quota(prior):
+    assert 0.25 < share(route(new_agent(prior), throttled(60, 1), 30, 150), "a", 15) < 0.75
+
+
 def test_an_outage_is_not_taken_for_a_limit(prior):
     def down(option, t, rng):
         return (1, 0.03) if option == "a" and 60 <= t < 120 else well(option, t, rng)
@@ -293,11 +361,12 @@ def test_logged_probabilities_stay_true_under_silence_and_load():
         assert abs(sum(row[1] == option for row in log) - chances.sum()) <= 4 * deviation + 1e-9
 
 
-@pytest.mark.parametrize("world", ["hang", "limits", "conversions", "refusals", "stall"])
+@pytest.mark.parametrize("world", ["hang", "limits", "quota", "conversions", "refusals", "stall"])
 def test_a_restart_changes_no_decision(prior, world, tmp_path):
     def play(**more):
         worlds = {"hang": hanging, "limits": throttled(3, 1), "conversions": converting(1)}
-        serve = (worlds | {"refusals": flaky(0), "stall": stalling})[world]
+        worlds |= {"refusals": flaky(0), "stall": stalling, "quota": rationed(20, 10)}
+        serve = worlds[world]
         rewards = {"rewards": True, "expired_outcome": 0, "expire_after": 60}
         settings = rewards if world == "conversions" else {}
         store = {"store": tmp_path / "a"} if more else {}

@@ -41,6 +41,11 @@ class Delays:
     longest: int | None = None
     late: int = 0  # the age by which a report should long have come, if most do
 
+    @property
+    def mostly_silent(self) -> bool:
+        """Whether some reports have come, and they do not show that most decisions get one."""
+        return bool(self.counts) and not self.late
+
     def add(self, delay: int | None, waiting: int) -> None:
         """Count a report, or with None an expiry. `waiting` older decisions are still open."""
         if delay is not None:
@@ -50,7 +55,8 @@ class Delays:
             self.counts[place] = self.counts.get(place, 0.0) + 1
         self.total += 1
         self.stale += 1
-        if self.total >= _MOST_COUNTED:
+        # The counts must outnumber the open decisions, or those would make silence seem the rule.
+        if self.total >= max(_MOST_COUNTED, 4 * waiting):
             self.counts = {place: n / 2 for place, n in self.counts.items() if n > 1 / 4}
             self.total /= 2
         if self.stale >= self.total / 8:
