@@ -171,8 +171,8 @@ class Learner:
                 return True
         return self._observe(self._pupil, round, self.offer, played, count)
 
-    def amend(self, number: int, option: Option, loss: float) -> None:
-        """Correct a loss that was learned of decision `number`, if it is still in the window."""
+    def amend(self, number: int, option: Option, loss: float | None) -> None:
+        """Correct a loss of decision `number`, or with None unlearn it, if it is in the window."""
         if self.timeline is not None and option in self.index:
             self.timeline.amend(number, self.index[option], loss)
 

@@ -132,14 +132,21 @@ class Timeline:
                 self.undo()
         return possible
 
-    def amend(self, number: int, option: int, loss: float) -> None:
-        """Change a loss in the window. The next replay takes it in."""
+    def amend(self, number: int, option: int, loss: float | None) -> None:
+        """Change a loss in the window, or with None take it out. The next replay shows that."""
         numbers, seen = self._cells.numbers[: self._size], self._cells.seen[: self._size]
-        if len(found := np.flatnonzero((numbers == number) & (seen == option))):
-            self._cells.losses[found], self._last = loss, None
-            place = int((numbers == number).argmax())
-            self._forget_saves(place)
-            self._owed = place if self._owed == _IN_ORDER else min(self._owed, place)
+        found = (numbers == number) & (seen == option)
+        if not found.any():
+            return
+        place, self._last = int((numbers == number).argmax()), None
+        self._forget_saves(place)
+        self._owed = place if self._owed == _IN_ORDER else min(self._owed, place)
+        if loss is None:
+            self._size -= int(found.sum())
+            for column in self._cells:
+                column[: self._size] = column[: len(found)][~found]
+        else:
+            self._cells.losses[: self._size][found] = loss
 
     def keep(self) -> None:
         """Put the last `add` beyond the reach of `undo`."""

@@ -13,7 +13,6 @@ from typing import Any
 
 from lowloss.checks import Option
 from lowloss.engine.learner import Learner
-from lowloss.engine.timeline import Cells
 from lowloss.live.decisions import Decisions, Ticket
 
 # This applies while over this share of the latest decisions, at least so many, stayed silent.
@@ -103,14 +102,6 @@ def correct(
     """Replace what was `presumed` of a decision with its `real` outcome, or else take it back."""
     for option, outcome in presumed.items():
         if option not in real:
-            _retract(learner, number, option)
+            learner.amend(number, option, None)
         elif real[option] != outcome:
             learner.amend(number, option, learner.to_loss(real[option]))
-
-
-def _retract(learner: Learner, number: int, option: Option) -> None:
-    if (timeline := learner.timeline) is not None and option in learner.index:
-        learner.amend(number, option, 0.0)  # so that the belief is worked out again from there
-        saved = timeline.save()
-        kept = (saved["numbers"] != number) | (saved["seen"] != learner.index[option])
-        timeline.load(saved | {name: saved[name][kept] for name in Cells._fields})

@@ -24,6 +24,8 @@ from lowloss.priors.outages.outlook import OutageOutlook
 if TYPE_CHECKING:
     from lowloss.priors.outages.posterior import OutageBelief
 
+# The index counts this many times over: real outages relapse, so one good try does not end the wait.
+_CAUTION = 3.0
 _TINY = 1e-12
 
 
@@ -71,7 +73,7 @@ def _with_index(
     share = believed / (1 - risk + believed * risk)
     up = max(1 - share * outlook.sums[0, i], _TINY)
     falling, waiting = share * outlook.sums[1, i], share * outlook.sums[2, i]
-    index = ((waiting + math.sqrt(waiting * waiting + falling * up)) / up) ** 2
+    index = _CAUTION * ((waiting + math.sqrt(waiting * waiting + falling * up)) / up) ** 2
     # Tries that are on their way will end the wait as well as one more would.
     return rate + (1 - rate) * risk, rate + (1 - rate) * min(index * (1 + awaited), share * risk)
 
