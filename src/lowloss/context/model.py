@@ -226,8 +226,10 @@ class ContextModel:
         same_trees = arrays["forest.nodes"].shape[1] == 2 * self.leaves
         self.fits, self.next_fit = facts["fits"] if same_trees else 0, facts["next_fit"]
         reports, room = int(arrays["window.reports"][0]), len(self.state.window.losses)
+        # What was saved for trees of another size, or for other terms, is learned again.
+        same = {"forest": same_trees, "stack": len(arrays["stack.weights"]) == TERMS}
         for name, target in _arrays(self.state):
-            if name not in arrays or (name.startswith("forest.") and not same_trees):
+            if name not in arrays or not same.get(name.partition(".")[0], True):
                 continue
             source, rows = arrays[name], np.arange(len(arrays[name]))
             if name == "linear.couplings":

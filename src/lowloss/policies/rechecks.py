@@ -21,6 +21,9 @@ _WIDEST_GAP = 8.0
 # Options change with time, not with traffic. So past this many reports a round, the budget falls
 # with their square root: rechecks then both cost a smaller share, and come sooner.
 _BUSY = 100.0
+# An option whose expected loss is above this may be down, and keeps its share. The prior's outages
+# last for rounds, so it would wait longer than an operator expects of a busy service.
+_MAYBE_DOWN = 0.25
 
 
 def rechecking(sampler: State, budget: float, d: int, m: int) -> State:
@@ -105,9 +108,10 @@ def _lower(self: Rechecker, turn: Turn) -> None:
         # A retry has smaller gaps, and is a request's last chance. So credit shrinks with the gap,
         # or most rechecks would fall on retries.
         self.shares[i] = share * max(cost - offered, 0.0) / (cost - cheapest) if share else 0.0
-    credit = self.rate * stake / total / math.sqrt(max(turn.posterior.tempo() / _BUSY, 1))
+    credit, thinning = self.rate * stake / total, math.sqrt(max(turn.posterior.tempo() / _BUSY, 1))
     first = self.rate > 0 and known < self.m * (FIRST_TRIES + updates / FIRST_TRIES)
     for i in range(len(idle)):
-        lower = offsets[i] + credit * self.shares[i] * idle[i]
+        earned = credit * self.shares[i] * idle[i]
+        lower = offsets[i] + (earned if means[i] > _MAYBE_DOWN else earned / thinning)
         # Until its first try, an option counts as losing nothing.
         offsets[i] = turn.offsets[i] - (means[i] if first and self.untried[i] else lower)

@@ -24,8 +24,9 @@ from lowloss.priors.outages.outlook import OutageOutlook
 if TYPE_CHECKING:
     from lowloss.priors.outages.posterior import OutageBelief
 
-# The index counts this many times over: real outages relapse, so one good try does not end the wait.
-_CAUTION = 3.0
+# Real outages come back, so one good try wins less than the model says. With one decision a round,
+# the index counts this many more times. Among many, the try has paid for itself long before.
+_RELAPSE = 2.0
 _TINY = 1e-12
 
 
@@ -54,8 +55,10 @@ def _sum_outages(outlook: OutageOutlook, kinds: OutageKinds, future: float) -> N
     for s in range(1, len(kinds.pace)):
         ends, now = 1 / future - math.expm1(-kinds.pace[s] * rounds), outlook.now[s]
         per_loss = 1 / max(kinds.severity[s], _TINY)
+        # A try hardly tells whether a mild outage is on, so there too it is worth less.
+        caution = (1 + _RELAPSE * rounds) * per_loss**2
         for i in range(len(now)):
-            q, e = now[i] * per_loss, ends + rates[i]
+            q, e = now[i] * per_loss, (ends + rates[i] * rounds) * caution
             down[i] += q
             falling[i] += q * e
             waiting[i] += q * math.sqrt(e / 2)
@@ -73,7 +76,7 @@ def _with_index(
     share = believed / (1 - risk + believed * risk)
     up = max(1 - share * outlook.sums[0, i], _TINY)
     falling, waiting = share * outlook.sums[1, i], share * outlook.sums[2, i]
-    index = _CAUTION * ((waiting + math.sqrt(waiting * waiting + falling * up)) / up) ** 2
+    index = ((waiting + math.sqrt(waiting * waiting + falling * up)) / up) ** 2
     # Tries that are on their way will end the wait as well as one more would.
     return rate + (1 - rate) * risk, rate + (1 - rate) * min(index * (1 + awaited), share * risk)
 
