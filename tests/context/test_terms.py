@@ -1,6 +1,7 @@
 import numpy as np
 
-from lowloss.context.terms import FINE, TERMS, new_stack
+import lowloss as ll
+from lowloss.context.terms import COARSE, COARSE_SHARED, FINE, FINE_SHARED, TERMS, new_stack
 
 
 def weight_after(foretold, reports=2000, rate=0.005):
@@ -22,3 +23,13 @@ def test_one_rare_failure_that_a_term_foretold_earns_it_almost_no_weight():
 
 def test_several_do():
     assert weight_after(foretold=6) > 0.5
+
+
+def test_hard_requests_earn_weight_for_the_shared_terms_and_not_for_an_options_own():
+    rng = np.random.default_rng(0)
+    hardness = rng.random(3000)
+    losses = 0.8 * hardness[:, None] ** 4 + 0.1 * rng.random((3000, 4))
+    table = ll.LossTable(losses, range(4), context=[{"size": x} for x in hardness])
+    weights = ll.fit_prior(table).model(table.options).state.stack.weights
+    assert weights[COARSE_SHARED] > 0.5
+    assert weights[[COARSE, FINE]].sum() < 0.5 * weights[[COARSE_SHARED, FINE_SHARED]].sum()

@@ -53,13 +53,20 @@ def test_in_heavy_traffic_two_failures_in_a_row_do_not_move_it_but_a_few_more_do
 
 
 def test_rechecks_do_not_gather_on_retries():
-    agent = taught([0.02, 0.04, 0.1, 0.2, 0.3], policy=ll.Tracking(recheck=0.05))
-    rng, firsts, retries = np.random.default_rng(0), [], []
+    periods, sent = [50, 25, 10, 5, 3], np.zeros(5, int)
+    agent = taught([1 / period for period in periods], policy=ll.Tracking(recheck=0.05))
+    firsts, retries = [], []
     for n in range(6000):
-        firsts.append(send(agent, n, fails=(failed := n % 50 == 0)))
-        if failed:
-            others = [i for i in range(5) if i != firsts[-1]]
-            retries.append(send(agent, n, fails=rng.random() < 0.04, available=others))
+        offered = None
+        for chosen in (firsts, retries):
+            decision = agent.choose(offered, at=T0 + n)
+            chosen.append(option := decision.options[0])
+            sent[option] += 1
+            failed = sent[option] % periods[option] == 1
+            agent.observe(decision.id, {option: failed}, at=T0 + n)
+            if not failed:
+                break
+            offered = [i for i in range(5) if i != option]
     rechecks = [sum(option > 1 for option in chosen) for chosen in (firsts, retries)]
     # One decision in 51 is a retry.
     assert rechecks[0] > 20

@@ -60,25 +60,26 @@ class Rechecker(NamedTuple):
 
 
 @kernel
-def _stake(
-    means: Floats, idle: Floats, offsets: Floats, available: Mask, in_play: Mask
-) -> tuple[float, float, float]:
+def _stake(self: Rechecker, prices: Floats, available: Mask) -> tuple[float, float, float]:
     """What rechecks may cost a share of, and the least cost on offer and among those `in_play`.
 
     The first is the least expected loss, since no better option could save more; or the gain, where
     nearly all is lost; or what choosing at random would cost, where the options are that close.
     """
+    means, idle, in_play = self.means, self.idle, self.in_play
     offered, latest = math.inf, math.inf
     for i in range(len(means)):
         if available[i]:
-            offered, latest = min(offered, means[i] + offsets[i]), min(latest, idle[i])
+            offered, latest = min(offered, means[i] + prices[i]), min(latest, idle[i])
     best, cheapest, total, count = 1.0, math.inf, 0.0, 0
     for i in range(len(means)):
         # Credit was earned beside the option last played, though a retry has that off the offer.
         in_play[i] = available[i] or idle[i] < latest
         if in_play[i]:
-            best, cheapest = min(best, max(means[i], 0.0)), min(cheapest, means[i] + offsets[i])
-            total, count = total + means[i] + offsets[i], count + 1
+            # That option has just failed. A risk that will not move its traffic raises no stakes.
+            mean = means[i] if available[i] else means[i] - self.offsets[i]
+            best, cheapest = min(best, max(mean, 0.0)), min(cheapest, mean + prices[i])
+            total, count = total + mean + prices[i], count + 1
     stake = min(best * (1 - best), total / count - cheapest) if count else 0.0
     return max(stake, 0.0), offered, cheapest
 
@@ -99,7 +100,7 @@ def _lower(self: Rechecker, turn: Turn) -> None:
         known += not self.untried[i]
         idle[i] = min(idle[i], updates)
     turn.posterior.hope(idle, turn.tries[AWAITED], means, offsets)
-    stake, offered, cheapest = _stake(means, idle, turn.offsets, turn.available, self.in_play)
+    stake, offered, cheapest = _stake(self, turn.offsets, turn.available)
     total = 1e-300
     for i in range(len(idle)):
         cost = means[i] + turn.offsets[i]
