@@ -62,7 +62,7 @@ def test_rechecks_do_not_gather_on_retries():
             decision = agent.choose(offered, at=T0 + n)
             chosen.append(option := decision.options[0])
             sent[option] += 1
-            failed = sent[option] % periods[option] == 1
+            failed = sent[option] % periods[option] == 2
             agent.observe(decision.id, {option: failed}, at=T0 + n)
             if not failed:
                 break
