@@ -20,8 +20,9 @@ _MOST_COUNTED, _LEAST_COUNTED = 1000, 10
 _SURPRISE = 8.0
 # An option with too few reports of its own may be this many times slower than the others.
 _SLOWER = 4
-# An overdue option gets another try after as long as its silent decisions span, up to this.
-_LONGEST_WAIT = 30 * SECOND
+# An overdue option gets another try after as long as its silent decisions span, up to the first of
+# these. In a long hang it waits for this share of the span, up to the second.
+_USUAL_WAIT, _LONGEST_WAIT, _WAITED_SHARE = 30 * SECOND, 120 * SECOND, 1 / 8
 # A silence that proved harmless excuses any up to twice as long, for this many times its length.
 _EXCUSED_FOR = 20
 # A report is late after twice the time in which this share of reports come.
@@ -160,8 +161,9 @@ class Silence:
         found = []
         for option, run in self._runs.items():
             if len(run.times) > 1 and self.has_hung(option, time):
-                span = min(run.times[-1] - run.times[0], _LONGEST_WAIT)
-                if time - run.times[-1] < max(span, _SLOWER * self.median(option)):
+                span = run.times[-1] - run.times[0]
+                wait = max(min(span, _USUAL_WAIT), min(_WAITED_SHARE * span, _LONGEST_WAIT))
+                if time - run.times[-1] < max(wait, _SLOWER * self.median(option)):
                     found.append(option)
         return found
 
