@@ -254,14 +254,21 @@ def test_a_refit_is_not_misled_by_the_zeros_that_are_still_to_come(tmp_path):
         assert agent.summary(at=T0 + 5000)["b"].estimate == pytest.approx(0.15, abs=0.05)
 
 
-def test_a_report_that_comes_after_all_corrects_what_was_presumed():
-    agent, late = new_agent(None, rewards=True, expire_after="1h", expired_outcome=0), []
+def presuming(reported):
+    """An agent and its silent decisions, when each five begin with the `reported` outcomes."""
+    agent, silent = new_agent(None, rewards=True, expire_after="1h", expired_outcome=0), []
     for t in range(400):
         id = agent.choose(["a"], at=T0 + t).id
-        if t % 5 == 0:
-            agent.observe(id, {"a": 1})
-        elif t % 5 == 1:
-            late.append(id)
+        if t % 5 < len(reported):
+            agent.observe(id, {"a": reported[t % 5]})
+        else:
+            silent.append(id)
+    return agent, silent
+
+
+def test_a_report_that_comes_after_all_corrects_what_was_presumed():
+    agent, silent = presuming([1])
+    late = silent[::4]
     assert agent.summary(at=T0 + 400)["a"].estimate == pytest.approx(0.2, abs=0.04)
     for id in late:
         agent.observe(id, {"a": 1})
@@ -271,15 +278,7 @@ def test_a_report_that_comes_after_all_corrects_what_was_presumed():
 
 @pytest.mark.parametrize("ending", ["cancelled", "expired with no outcome", "expired with another"])
 def test_what_was_presumed_gives_way_to_how_the_decision_ends(ending):
-    agent, silent = new_agent(None, rewards=True, expire_after="1h", expired_outcome=0), []
-    for t in range(400):
-        id = agent.choose(["a"], at=T0 + t).id
-        if t % 5 == 0:
-            agent.observe(id, {"a": 1})
-        elif t % 5 == 1:
-            agent.observe(id, {"a": 0})
-        else:
-            silent.append(id)
+    agent, silent = presuming([1, 0])
     assert agent.summary(at=T0 + 400)["a"].estimate == pytest.approx(0.2, abs=0.04)
     if ending == "cancelled":
         for id in silent:
