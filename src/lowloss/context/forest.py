@@ -16,7 +16,7 @@ from lowloss.compiled.jit import state, vectorised
 from lowloss.context.terms import (
     COARSE,
     COARSE_OTHERS,
-    COARSE_SHARED,
+    COARSE_POOLED,
     FINE,
     FINE_OTHERS,
     FINE_SHARED,
@@ -61,12 +61,15 @@ class Forest(NamedTuple):
             self.found[tree, 1] = self.nodes[tree, node, RIGHT]
 
     def forecast(self, columns: Floats, usual: Floats, terms: Floats, doubts: Floats) -> None:
-        trees = self.planted[0]
+        trees, shared = self.planted[0], 0.0
         self.find(0, trees, columns)
         for tree in range(trees):
             leaf, region = self.found[tree, 0], self.found[tree, 1]
-            _add(self.cells[tree, leaf], self.cells[tree, region], usual, 1 / trees, terms, doubts)
+            cells = self.cells[tree]
+            shared += _add(cells[leaf], cells[region], usual, 1 / trees, terms, doubts)
         for i in range(len(usual) if trees else 0):
+            terms[FINE_SHARED, i] = shared
+            terms[COARSE_POOLED, i] = terms[COARSE, i] + terms[COARSE_OTHERS, i]
             doubts[COARSE, i] = 1 / (doubts[COARSE, i] + _REGION_PRIOR)
             doubts[FINE, i] = 1 / (doubts[FINE, i] + _LEAF_PRIOR)
 
@@ -113,8 +116,8 @@ def _add(
     share: float,
     terms: Floats,
     counts: Floats,
-) -> None:
-    """Add one tree's `share` of the terms, and of the counts behind them."""
+) -> float:
+    """Add one tree's `share` of the terms and their counts. Returns its share of FINE_SHARED."""
     in_region = in_leaf = region_count = leaf_count = over_usual = 0.0
     for i in range(len(usual)):
         excess = region[TOTAL, i] - region[COUNT, i] * usual[i]
@@ -123,12 +126,7 @@ def _add(
         in_leaf += leaf[TOTAL, i] - leaf[COUNT, i] * (usual[i] + coarse)
         leaf_count += leaf[COUNT, i]
         over_usual += leaf[TOTAL, i] - leaf[COUNT, i] * usual[i]
-    coarse_shared = in_region / (region_count + _REGION_PRIOR)
-    fine_shared = (over_usual - leaf_count * coarse_shared) / (leaf_count + _LEAF_PRIOR)
     for i in range(len(usual)):
-        terms[COARSE_SHARED, i] += share * coarse_shared
-        terms[FINE_SHARED, i] += share * fine_shared
-
         many, few = region[COUNT, i], leaf[COUNT, i]
         excess, weight = region[TOTAL, i] - many * usual[i], 1 / (many + _REGION_PRIOR)
         others = (in_region - excess) / (region_count - many + _REGION_PRIOR)
@@ -144,3 +142,5 @@ def _add(
         terms[FINE, i] += share * excess * weight
         terms[FINE_OTHERS, i] += share * others * _LEAF_PRIOR * weight
         counts[FINE, i] += share * few
+    over_region = over_usual - leaf_count * in_region / (region_count + _REGION_PRIOR)
+    return float(share * over_region / (leaf_count + _LEAF_PRIOR))

@@ -73,8 +73,8 @@ class Corrector(NamedTuple):
         self.stack.forecast(work.base, work.terms, work.calm)
         for i in range(len(work.base)):
             work.forecast[i] = work.calm[i]
-        # The base belief finds an outage for everyone itself, unless it is being discounted.
-        self.segments.outages.forecast(request.rows, self.stack.weights[STEADY], work.forecast)
+        # The base belief finds an outage for everyone itself, but the terms would talk it down.
+        self.segments.outages.forecast(request.rows, self.stack.in_use(), work.forecast)
 
     def offsets(self, prices: Floats, tries: Ints, out: Floats) -> None:
         """After `forecast`: what to add to the base belief's draws. `tries` is as in `Turn`.

@@ -19,7 +19,10 @@ from lowloss.compiled.jit import kernel, state
 STEADY = 0
 # Effects that are the same for all options. They change no choice. But without them, an option's
 # own terms would get weight for finding the hard requests, and their noise would decide.
-LINEAR_SHARED, SEGMENT_SHARED, COARSE_SHARED, FINE_SHARED = 1, 2, 3, 4
+LINEAR_SHARED, SEGMENT_SHARED, FINE_SHARED = 1, 2, 4
+# COARSE plus COARSE_OTHERS. The reports are mostly of one option, so they can hardly tell its own
+# effects from shared ones. Regions are large enough to give each option the benefit of that doubt.
+COARSE_POOLED = 3
 # What other options did on similar requests, in place of what this one was not seen to do. Its
 # weight is positive if hard requests are hard for all, and negative if only one option is right.
 COARSE_OTHERS, FINE_OTHERS = 5, 6
@@ -40,6 +43,9 @@ _SIGNIFICANT = 1.0
 _FIRST_MEMORY, _MEMORY = 200, 4000
 # What is left of the base belief's own exploration when context counts in full.
 _LEAST_SCATTER = 0.3
+# Then at least this share of its ups and downs is discounted. They matter most in the options that
+# it has turned away from, and the fit sees few reports of those.
+_LEAST_STEADY = 0.5
 
 # Cells of `Stack.sums`. The errors are sums of squares, with context and without.
 _REPORTS, _WEIGHT, ERROR, BASE_ERROR = range(4)
@@ -63,7 +69,8 @@ class Stack(NamedTuple):
         """How much better than its forecast an option is taken to be, so that it gets tried."""
         variance = 0.0
         for k in range(_FIRST_OWN, TERMS):
-            variance += (_OPTIMISM[k] * min(self.weights[k], 1.0)) ** 2 * doubts[k, option]
+            weight = self.weights[k] + (self.weights[COARSE_POOLED] if k == COARSE else 0.0)
+            variance += (_OPTIMISM[k] * min(weight, 1.0)) ** 2 * doubts[k, option]
         explained = max(self.sums[BASE_ERROR] - self.sums[ERROR], 0.0)
         scale = (self.sums[ERROR] + _PROMISE * explained) / max(self.sums[_WEIGHT], 1e-9)
         return math.sqrt(variance * scale)
@@ -71,13 +78,17 @@ class Stack(NamedTuple):
     def noise(self) -> float:
         return float(self.sums[ERROR] / max(self.sums[_WEIGHT], 1e-9))
 
-    def reliance(self) -> float:
+    def in_use(self) -> float:
         """From 0, where context changes nothing, to 1."""
+        return _in_use(self.weights, STEADY + 1)
+
+    def reliance(self) -> float:
+        """From 0 to 1: how clearly the options have effects of their own."""
         return _in_use(self.weights, _FIRST_OWN)
 
     def scatter(self) -> float:
         """The factor on how far the base belief's draws lie from its forecast."""
-        return 1 - (1 - _LEAST_SCATTER) * self.reliance()
+        return 1 - (1 - _LEAST_SCATTER) * self.in_use()
 
     def age(self) -> None:
         """Begin a report."""
@@ -136,6 +147,9 @@ def _descend(stack: Stack, noise: float) -> None:
         # The second variance (White, 1980) sees that it is only one.
         evident = pull * pull - _SIGNIFICANT**2 * max(noise * gram[k, k], stack.squares[k])
         weight = evident / pull / (gram[k, k] + noise) if evident > 1e-200 else 0.0
-        # Only what context explains may be taken from the base belief.
-        most = _in_use(weights, STEADY + 1) if k == STEADY else _MOST
-        weights[k] = min(max(weight, _LEAST[k]), most)
+        least, most = _LEAST[k], _MOST
+        if k == STEADY:
+            # Only what context explains may be taken from the base belief.
+            most = _in_use(weights, STEADY + 1)
+            least = _LEAST_STEADY * most
+        weights[k] = min(max(weight, least), most)
