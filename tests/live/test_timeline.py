@@ -102,10 +102,10 @@ def test_heavy_reordering_costs_bounded_work_and_ends_exact():
     line, numbers, work = new_timeline(), delayed(12_000, 1000), 0
     apply = line._apply
 
-    def counting(posterior, cells, start, stop):
+    def counting(cells, start, stop):
         nonlocal work
         work += stop - start
-        return apply(posterior, cells, start, stop)
+        return apply(cells, start, stop)
 
     line._apply = counting
     feed(line, numbers)

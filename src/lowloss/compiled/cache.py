@@ -18,11 +18,15 @@ from lowloss.compiled import cpus, disk, machine, notice, parts
 class Entry(NamedTuple):
     kernel: Any
     arguments: tuple[Any, ...]  # Numba's types
+    holds: bool  # whether the first is passed as a `Held`
     key: str
     level: int  # of optimisation
 
     def key_for(self, cpu: str) -> str:
-        return f"{self.key}-{cpu}-O{self.level}"
+        return f"{self.key}{'-held' * self.holds}-{cpu}-O{self.level}"
+
+    def program(self) -> machine.Program:
+        return parts.program_of(self.kernel, self.arguments, self.holds)
 
 
 _LEVEL = int(numba.config.OPT)
@@ -31,12 +35,12 @@ _used: list[Entry] = []
 _compiled: list[Entry] = []
 
 
-def entry_point(kernel: Any, examples: tuple[Any, ...]) -> Callable[..., Any]:
+def entry_point(kernel: Any, examples: tuple[Any, ...], holds: bool) -> Callable[..., Any]:
     """Machine code for `kernel` on arguments like `examples`."""
     arguments = tuple(map(numba.typeof, examples))
     with global_compiler_lock:
         parts.key_of.cache_clear()  # a global may have changed since the last entry point
-        entry = Entry(kernel, arguments, parts.key_of(kernel, arguments), _LEVEL)
+        entry = Entry(kernel, arguments, holds, parts.key_of(kernel, arguments), _LEVEL)
         _used.append(entry)
         return machine.load(_find(entry) or _compile(entry), kernel.__name__)
 
@@ -62,7 +66,7 @@ def keep_for_family(entry: Entry) -> bool:
             code = disk.read(key)
             if code is None:
                 with global_compiler_lock, _compiling():
-                    program = program or parts.program_of(entry.kernel, entry.arguments)
+                    program = program or entry.program()
                     code = machine.build(program, cpu, entry.level)
                 if not program.reusable:
                     return False
@@ -79,7 +83,7 @@ def _compile(entry: Entry) -> machine.MachineCode:
     cpu = cpus.usable()[0]
     with _compiling(), disk.turn_to_write(entry.key_for(cpu)):
         if (code := _find(entry)) is None:
-            program = parts.program_of(entry.kernel, entry.arguments)
+            program = entry.program()
             code = machine.build(program, cpu, entry.level)
             _compiled.append(entry)
             if program.reusable:

@@ -19,6 +19,7 @@ import numba
 import numpy as np
 
 from lowloss.compiled import cache, calls
+from lowloss.compiled.held import Held
 
 State: TypeAlias = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -85,15 +86,37 @@ def is_compiled(value: object) -> bool:
 
 def bind(function: Callable[..., Any], *examples: Any) -> Callable[..., Any]:
     """`function` for arguments typed exactly like `examples`, with no check on later calls."""
-    if not hasattr(function, "_options"):
-        return function  # a plain state's method
+    return _entry_point(function, examples, holds=False) or _source(function)
+
+
+def bind_to(function: Callable[..., Any], state: State, *examples: Any) -> Callable[..., Any]:
+    """`bind` with `state` as the first argument of every call, which makes them faster still.
+
+    Not for an `allocating` kernel, which would count a reference to the state and never drop it.
+    """
+    if entry := _entry_point(function, (state, *examples), holds=True):
+        return functools.partial(entry, Held([state]))
+    return functools.partial(_source(function), state)
+
+
+def _entry_point(
+    function: Callable[..., Any], examples: tuple[Any, ...], holds: bool
+) -> Callable[..., Any] | None:
+    if not hasattr(function, "_options") or numba.config.DISABLE_JIT:
+        return None
     shapes = tuple(map(_shape_of, examples))
-    if None in shapes or numba.config.DISABLE_JIT:
-        return cast(Callable[..., Any], function.__wrapped__)  # type: ignore[attr-defined]
-    entry = _entries.get((function, shapes))
+    if None in shapes:
+        return None
+    entry = _entries.get(key := (function, shapes, holds))
     if entry is None:
-        entry = _entries[function, shapes] = cache.entry_point(function, examples)
+        entry = _entries[key] = cache.entry_point(function, examples, holds)
     return entry
+
+
+def _source(function: Any) -> Callable[..., Any]:
+    """A kernel's Python, or a plain state's method as it is."""
+    source = function.__wrapped__ if hasattr(function, "_options") else function
+    return cast(Callable[..., Any], source)
 
 
 def _kernel(source: Function, options: dict[str, Any]) -> Function:

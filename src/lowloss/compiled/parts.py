@@ -1,8 +1,8 @@
 """Numba's half of compiling: from one kernel's Python to LLVM code that suits any CPU.
 
 Each kernel, for each list of argument types, becomes a *part*, which is kept on disk. So a new
-combination of states, or an edit, only translates the functions that are new. This file and
-`machine.py` hold what we use of Numba's internals.
+combination of states, or an edit, only translates the functions that are new. This file,
+`held.py` and `machine.py` hold what we use of Numba's internals.
 """
 
 import functools
@@ -18,7 +18,7 @@ import numpy as np
 from numba.core import cgutils, codegen, compiler, cpu_options, funcdesc
 from numba.core.registry import cpu_target
 
-from lowloss.compiled import disk, machine, notice
+from lowloss.compiled import disk, held, machine, notice
 from lowloss.compiled.fingerprint import digest, fingerprint
 
 _TOOLS = digest(
@@ -32,6 +32,7 @@ _TOOLS = digest(
     machine.SOURCE,
     Path(__file__).read_bytes(),
     Path(__file__).with_name("calls.py").read_bytes(),
+    Path(held.__file__).read_bytes(),
 )
 
 
@@ -75,10 +76,17 @@ def call(kernel: Any, context: Any, builder: Any, signature: Any, arguments: Any
     return context.call_internal(builder, callee, signature, arguments)
 
 
-def program_of(kernel: Any, arguments: tuple[Any, ...]) -> machine.Program:
-    """All the code that Python needs to call `kernel`, which runs without the GIL."""
-    names = ", ".join(f"argument_{i}" for i in range(len(arguments)))
-    caller = eval(f"lambda {names}: kernel({names})", {"kernel": kernel, "__name__": __name__})
+def program_of(kernel: Any, arguments: tuple[Any, ...], holds: bool) -> machine.Program:
+    """All the code that Python needs to call `kernel`, which runs without the GIL.
+
+    If it `holds`, Python passes the first argument as a `Held`.
+    """
+    names = [f"argument_{i}" for i in range(len(arguments))]
+    passed = names.copy()
+    if holds:
+        arguments, passed[0] = (held.HeldType(arguments[0]), *arguments[1:]), "state_in(argument_0)"
+    scope = {"kernel": kernel, "state_in": held.state_in, "__name__": __name__}
+    caller = eval(f"lambda {', '.join(names)}: kernel({', '.join(passed)})", scope)
     flags = _flags(kernel._options["allocates"], inlined=False, fastmath=False)
     flags.release_gil = True
     result = _translate(caller, arguments, flags)

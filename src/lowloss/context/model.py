@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lowloss.arrays import Floats, Ints
 from lowloss.checks import Option, positions
-from lowloss.compiled.jit import bind
+from lowloss.compiled.jit import bind, bind_to
 from lowloss.context.features import MAX_FEATURES, Context, Kind
 from lowloss.context.forest import TREES, Forest, new_forest
 from lowloss.context.growing import Fit, Fitting, Sample, grow
@@ -77,13 +77,9 @@ class ContextModel:
             Work(vectors[0], vectors[1], terms, doubts, vectors[2], vectors[3], masks[0], masks[1]),
         )
         self.work, self._reports = self.state.work, self.state.window.reports.data
-        state, window_ = self.state, self.state.window
-        self._forecast = bind(Corrector.forecast, state)
-        self._offsets = bind(
-            Corrector.offsets, state, state.counts, np.zeros((2, d), np.int64), state.counts
-        )
-        self._learn = bind(Corrector.learn, state, 0, np.zeros(d, np.int64), state.counts)
-        self._fill = bind(Forest.fill, state.forest, 0, np.zeros((2, 2)), window_.losses)
+        forest, losses = self.state.forest, self.state.window.losses
+        self._fill = bind(Forest.fill, forest, 0, np.zeros((2, 2)), losses)
+        self._change()
 
     @property
     def reports(self) -> int:
@@ -93,15 +89,15 @@ class ContextModel:
     def forecast(self, context: Context) -> None:
         """Fill `work`, whose `base` the caller has written."""
         self.layout.encode(context, self.state.request)
-        self._forecast(self.state)
+        self._forecast()
 
     def forecast_encoded(self) -> None:
         """Like `forecast`, for the request in `state.request`."""
-        self._forecast(self.state)
+        self._forecast()
 
     def offsets(self, prices: Floats, tries: Ints, out: Floats) -> None:
         """After `forecast`: write the `Turn.offsets` of that request."""
-        self._offsets(self.state, prices, tries, out)
+        self._offsets(prices, tries, out)
 
     def learn(
         self, context: Context, number: int, seen: Ints, losses: Floats, *, forecast: bool = True
@@ -116,7 +112,7 @@ class ContextModel:
             self.forecast(context)
         for row in self.layout.visit(context, self.state.request):
             self._clear_segment(row)
-        return bool(self._learn(self.state, number, seen, losses))
+        return bool(self._learn(number, seen, losses))
 
     def fit_if_due(self, wait: bool) -> Fit | None:
         """Start a fit on another thread when it is time, and return it once it should take effect.
@@ -183,7 +179,7 @@ class ContextModel:
         table = np.full((len(old.window.losses), layout.columns), np.nan)
         table[:, :columns] = old.window.columns
         window = old.window._replace(columns=table)
-        self.state = old._replace(request=layout.blank(), linear=linear, window=window)
+        self._change(request=layout.blank(), linear=linear, window=window)
 
     def over(self, options: tuple[Option, ...]) -> "ContextModel":
         """A model of other options, which knows by name what this one knows."""
@@ -256,6 +252,14 @@ class ContextModel:
             for tree in range(min(self.fits, TREES)):
                 self._count(tree)
 
+    def _change(self, **fields: Any) -> None:
+        """Go on with other arrays in these fields of the state."""
+        state = self.state = self.state._replace(**fields)
+        floats, ints = state.counts, np.zeros((2, len(self.options)), np.int64)
+        self._forecast = bind_to(Corrector.forecast, state)
+        self._offsets = bind_to(Corrector.offsets, state, floats, ints, floats)
+        self._learn = bind_to(Corrector.learn, state, 0, ints[0], floats)
+
     def _count(self, tree: int) -> None:
         window, end = self.state.window, self.reports
         self._fill(self.state.forest, tree, window.columns[:end], window.losses[:end])
@@ -266,7 +270,7 @@ class ContextModel:
             segments = new_segments(min(2 * rows, self.layout.room), len(self.options))
             for (_, array), (_, values) in zip(_arrays(segments), _arrays(old), strict=True):
                 array[: len(values)] = values
-            self.state = self.state._replace(segments=segments)
+            self._change(segments=segments)
 
     def _clear_segment(self, row: int) -> None:
         self._reserve_segments(row + 1)

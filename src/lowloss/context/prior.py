@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lowloss.checks import Option
-from lowloss.compiled.jit import State, bind
+from lowloss.compiled.jit import State, bind, bind_to
 from lowloss.compiled.memory import pack
 from lowloss.context.features import Features
 from lowloss.context.findings import ContextFindings, findings_of
@@ -99,7 +99,7 @@ def taught(prior: Prior, history: LossTable, before: Prior | None = None) -> Pri
     features = Features()
     features.kinds = {name: place.kind for name, place in model.layout.places.items()}
     posterior, _ = pack((before or prior)._start(options, None))
-    expect = bind(expected_in, posterior, 0, model.work.base)
+    expect = bind_to(expected_in, posterior, 0, model.work.base)
     update = bind(type(posterior).update, posterior, 0, np.zeros(1, np.int64), np.zeros(1))
     table, next_fit = known_losses(history), 32
     for round in range(first, len(history)):
@@ -110,7 +110,7 @@ def taught(prior: Prior, history: LossTable, before: Prior | None = None) -> Pri
         features.admit(context)
         if len(seen := np.flatnonzero(~np.isnan(table[round]))):
             losses = table[round, seen]
-            expect(posterior, round - first, model.work.base)
+            expect(round - first, model.work.base)
             model.learn(context, 0, seen, losses)
             update(posterior, round - first, seen, losses)
             if model.reports >= next_fit:

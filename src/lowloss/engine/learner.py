@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from lowloss.actions.base import Actions
 from lowloss.arrays import Floats, Ints, Mask, constant
 from lowloss.checks import MAX_ROUNDS, Option, positions
-from lowloss.compiled.jit import State, bind
+from lowloss.compiled.jit import State, bind, bind_to
 from lowloss.compiled.memory import pack
 from lowloss.compiled.random import new_rng
 from lowloss.description import holds_code, to_data
@@ -51,11 +51,11 @@ class Learner:
         self.stateful = not is_stateless(player.policy)
         posterior, self._belief = pack(player.posterior)
         player, self._rest = pack(player._replace(posterior=NoBelief(np.nan)))
-        self._player = self._weigher = player._replace(posterior=posterior)
+        self._player = player._replace(posterior=posterior)
         orderless = setting.prior is None or setting.prior._orderless
         self.timeline = None if orderless else Timeline(posterior)
         # With a timeline, the player's posterior is a copy to sample from, and learns nothing.
-        self._pupil = self._player if orderless else player
+        pupil = self._player if orderless else player
         self._backup = self._belief.copy(), self._rest.copy()
         # The timeline's version and the round, while the copy is as `expect` left it.
         self._advanced: tuple[int, int] | None = None
@@ -66,16 +66,16 @@ class Learner:
         self.law = new_law(d)
         self.offsets = player.offsets  # see `Turn`
         self.request: Request | None = player.context if policy._reads_context else None
-        self._expect = bind(expected_in, posterior, 0, self.offsets)
+        self._expect = bind_to(expected_in, posterior, 0, self.offsets)
         # Single cells are read and written faster through these than through NumPy.
         self._seen, self._losses = player.seen.data, player.losses.data
         self._tries = player.tries.data
         self._counted = False  # whether the player's `counts` may differ from 1
         self.to_loss: Callable[[float], float] = float if units == Units() else units.to_loss
-        self._weigh = bind(Player.weigh, self._player, 0, 0, 0, 0, self.offer, self.law)
+        self._weigh = self._weigh_fully = self._weigher(self._player)
         if not setting.weighs:
-            self._choose = bind(Player.choose, self._player, 0, 0, 0, 0, self.offer)
-        self._observe: Callable[..., bool] = bind(Player.observe, self._pupil, 0, self.offer, 0, 0)
+            self._choose = bind_to(Player.choose, self._player, 0, 0, 0, 0, self.offer)
+        self._observe: Callable[..., bool] = bind_to(Player.observe, pupil, 0, self.offer, 0, 0)
         self._compile_the_rest()
 
     def _compile_the_rest(self) -> None:
@@ -102,7 +102,7 @@ class Learner:
 
     def set_brief(self, brief: bool) -> None:
         """Whether the next laws are as `Setting.brief` says. No choice depends on it."""
-        self._weigher = self._brief if brief else self._player
+        self._weigh = self._weigh_briefly if brief else self._weigh_fully
 
     def choose(self, key: int, number: int, round: int) -> tuple[Option, ...]:
         """Make decision `number`, and fill `law` if the setting weighs."""
@@ -111,9 +111,9 @@ class Learner:
             self._belief[:] = self.timeline.memory
         self._advanced = None
         if self.setting.weighs:
-            size = self._weigh(self._weigher, key, self.run, number, since, self.offer, self.law)
+            size = self._weigh(key, self.run, number, since, self.offer, self.law)
         else:
-            size = self._choose(self._player, key, self.run, number, since, self.offer)
+            size = self._choose(key, self.run, number, since, self.offer)
         if size == 1:
             return (self.options[self._seen[0]],)
         if size < 0:
@@ -169,7 +169,7 @@ class Learner:
                 self._tries[AWAITED, i] = 0
             if not self.stateful:
                 return True
-        return self._observe(self._pupil, round, self.offer, played, count)
+        return self._observe(round, self.offer, played, count)
 
     def amend(self, number: int, option: Option, loss: float | None) -> None:
         """Correct a loss of decision `number`, or with None unlearn it, if it is in the window."""
@@ -196,7 +196,7 @@ class Learner:
         law, available = new_law(len(self.options)), constant(available, np.bool_)
         self._look()
         try:
-            size = self._weigh(self._weigher, key, run, number, round - self.start, available, law)
+            size = self._weigh(key, run, number, round - self.start, available, law)
         finally:
             self.undo()
         if size < 0:
@@ -220,7 +220,7 @@ class Learner:
         out = np.zeros(len(self.options))
         self._look()
         try:
-            self._expect(self._player.posterior, round - self.start, out)
+            self._expect(round - self.start, out)
         finally:
             self.undo()
         return out
@@ -229,7 +229,7 @@ class Learner:
         """`expected`, faster, for a posterior that has a timeline."""
         assert self.timeline is not None
         self._belief[:], since = self.timeline.memory, round - self.start
-        self._expect(self._player.posterior, since, out)
+        self._expect(since, out)
         self._advanced = self.timeline.version, since
 
     def over(self, actions: Actions) -> "Learner":
@@ -345,12 +345,15 @@ class Learner:
         else:
             self.timeline.load(saved)
 
+    def _weigher(self, player: State) -> Callable[..., int]:
+        return bind_to(Player.weigh, player, 0, 0, 0, 0, self.offer, self.law)
+
     @cached_property
-    def _brief(self) -> State:
+    def _weigh_briefly(self) -> Callable[..., int]:
         if self.stateful:
-            return self._player
+            return self._weigh_fully
         policy, _ = pack(self.policy._start(replace(self.setting, brief=True)))
-        return self._player._replace(policy=policy)
+        return self._weigher(self._player._replace(policy=policy))
 
     @cached_property
     def _minimize(self) -> Callable[..., int]:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lowloss.arrays import Floats, Ints
-from lowloss.compiled.jit import State, bind, kernel, state
+from lowloss.compiled.jit import State, bind, bind_to, kernel, state
 from lowloss.compiled.memory import pack
 from lowloss.priors.base import Posterior
 
@@ -108,7 +108,7 @@ class Timeline:
         self._last: tuple[int, int, Ints, int, int] | None = None
         seen, losses = self._cells.seen, self._cells.losses
         self._merge = bind(_merge, self._cells, 0, 0, 0, seen, seen, losses, losses)
-        self._apply = bind(_apply, self.posterior, self._cells, 0, 0)
+        self._apply = bind_to(_apply, self.posterior, self._cells, 0, 0)
 
     def add(
         self, round: int, number: int, ranks: Ints, seen: Ints, losses: Floats, counts: Floats
@@ -222,7 +222,7 @@ class Timeline:
         self, place: int, before: int, ranks: Ints, seen: Ints, losses: Floats, counts: Floats
     ) -> bool:
         if place == before and self._owed == _IN_ORDER:
-            if self._apply(self.posterior, self._cells, place, self._size) < self._size:
+            if self._apply(self._cells, place, self._size) < self._size:
                 return False
             # With a save for each chunk, letting it leave the window takes no second update.
             if max(self._saves) + _CHUNK <= self._size < LEAST_WINDOW + 2 * _CHUNK:
@@ -235,7 +235,7 @@ class Timeline:
         if cost > self._budget:
             newest = self._cells.rounds[self._size - 1 : self._size].repeat(len(seen))
             report = Cells(newest, np.zeros_like(newest), ranks, seen, losses, counts)
-            if self._apply(self.posterior, report, 0, len(seen)) == len(seen):
+            if self._apply(report, 0, len(seen)) == len(seen):
                 return True
         self._budget = max(self._budget - cost, 0)
         impossible = self._replay(self._owed)
@@ -264,10 +264,10 @@ class Timeline:
     def _advance(self, saved: Ints, start: int, stop: int) -> list[int]:
         """Apply cells[start:stop] to the posterior, which equals `saved`, bar impossible ones."""
         impossible = []
-        while (place := self._apply(self.posterior, self._cells, start, stop)) < stop:
+        while (place := self._apply(self._cells, start, stop)) < stop:
             # A failed update may leave anything behind.
             self.memory[:] = saved
-            self._apply(self.posterior, self._cells, start, place)
+            self._apply(self._cells, start, place)
             saved, start = self.memory.copy(), self._end_of(place)
             impossible.append(place)
         return impossible
