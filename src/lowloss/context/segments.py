@@ -31,9 +31,10 @@ _TAIL, _FIRST_AGE, _OLDEST = 6, 10, 1000
 _LASTING = 0.8
 
 # A segment is thin if it holds fewer than the first number of an option's losses. Their mean is
-# then believed if it lies the second number of standard errors below the option's own. Under the
-# third number of losses, it must lie twice as far, by the noise of all forecasts.
-_THIN, _CLEAR, _FEWEST = 30.0, 2.3, 4.0
+# then believed if it lies the second number of standard errors below the option's own, or more in
+# a rare segment. Under the third number of losses, it must lie twice as far by the noise of all
+# forecasts.
+_THIN, _CLEAR, _FEWEST = 30.0, 2.0, 4.0
 
 
 @state()
@@ -150,6 +151,7 @@ class Segments(NamedTuple):
     outages: LocalOutages
     counts: Floats  # rows × options: the losses seen
     totals: Floats
+    squares: Floats
 
     def neglect(self, rows: Ints, option: int) -> float:
         """For how many reports `option` has been owed a try on such a request.
@@ -169,15 +171,24 @@ class Segments(NamedTuple):
         Only thin segments count: a few reports cannot earn a term its weight, but may earn a try.
         """
         count, most = max(float(self.counts[EVERYONE, option]), 1.0), 0.0
-        mean = self.totals[EVERYONE, option] / count
+        mean, clocks = self.totals[EVERYONE, option] / count, self.outages.clocks
         for row in rows[1:]:
             if row != UNSEEN and 0 < self.counts[row, option] < min(count, _THIN):
                 few = float(self.counts[row, option])
                 saving = mean - self.totals[row, option] / few
                 variance = mean * (1 - mean) if few >= _FEWEST else _FEWEST * noise
-                if saving**2 > _CLEAR**2 * variance * (1 / few - 1 / count):
+                variance = max(variance, self.variance_outside(row, option))
+                # Of n segments, the luckiest lies about √(2 log n) standard errors out.
+                bar = _CLEAR**2 + 2 * math.log(clocks[EVERYONE] / clocks[row])
+                if saving**2 > bar * variance * (1 / few - 1 / count):
                     most = max(most, saving)
         return most
+
+    def variance_outside(self, row: int, option: int) -> float:
+        """Of the option's losses on the requests that were not in this segment."""
+        count = self.counts[EVERYONE, option] - self.counts[row, option]
+        mean = (self.totals[EVERYONE, option] - self.totals[row, option]) / count
+        return float((self.squares[EVERYONE, option] - self.squares[row, option]) / count - mean**2)
 
     def advance(self, rows: Ints, seen: Ints, losses: Floats) -> None:
         """End a report."""
@@ -188,6 +199,7 @@ class Segments(NamedTuple):
                 for k in range(len(seen)):
                     self.counts[row, seen[k]] += 1
                     self.totals[row, seen[k]] += losses[k]
+                    self.squares[row, seen[k]] += losses[k] ** 2
 
 
 def new_segments(rows: int, d: int) -> Segments:
@@ -196,4 +208,4 @@ def new_segments(rows: int, d: int) -> Segments:
     first, last, numbers = (np.zeros((rows, d), np.int64) for _ in range(3))
     chances, clocks = np.zeros((rows, d), np.float32), np.zeros(rows, np.int64)
     outages = LocalOutages(chances, first, last, numbers, clocks)
-    return Segments(Effects(0 * variances, variances), outages, *np.zeros((2, rows, d)))
+    return Segments(Effects(0 * variances, variances), outages, *np.zeros((3, rows, d)))

@@ -43,9 +43,10 @@ _SIGNIFICANT = 1.0
 _FIRST_MEMORY, _MEMORY = 200, 4000
 # What is left of the base belief's own exploration when context counts in full.
 _LEAST_SCATTER = 0.3
-# Then at least this share of its ups and downs is discounted. They matter most in the options that
-# it has turned away from, and the fit sees few reports of those.
-_LEAST_STEADY = 0.5
+# At least the first share of its ups and downs is discounted, once context explains the second
+# share of its errors. They matter most in the options that it has turned away from, and the fit
+# sees few reports of those.
+_LEAST_STEADY, _EXPLAINS = 0.5, 0.02
 
 # Cells of `Stack.sums`. The errors are sums of squares, with context and without.
 _REPORTS, _WEIGHT, ERROR, BASE_ERROR = range(4)
@@ -71,9 +72,12 @@ class Stack(NamedTuple):
         for k in range(_FIRST_OWN, TERMS):
             weight = self.weights[k] + (self.weights[COARSE_POOLED] if k == COARSE else 0.0)
             variance += (_OPTIMISM[k] * min(weight, 1.0)) ** 2 * doubts[k, option]
-        explained = max(self.sums[BASE_ERROR] - self.sums[ERROR], 0.0)
-        scale = (self.sums[ERROR] + _PROMISE * explained) / max(self.sums[_WEIGHT], 1e-9)
+        scale = (self.sums[ERROR] + _PROMISE * self.explained()) / max(self.sums[_WEIGHT], 1e-9)
         return math.sqrt(variance * scale)
+
+    def explained(self) -> float:
+        """By how much context has lowered the sum of squared errors."""
+        return float(max(self.sums[BASE_ERROR] - self.sums[ERROR], 0.0))
 
     def noise(self) -> float:
         return float(self.sums[ERROR] / max(self.sums[_WEIGHT], 1e-9))
@@ -151,5 +155,6 @@ def _descend(stack: Stack, noise: float) -> None:
         if k == STEADY:
             # Only what context explains may be taken from the base belief.
             most = _in_use(weights, STEADY + 1)
-            least = _LEAST_STEADY * most
+            share = stack.explained() / max(stack.sums[BASE_ERROR], 1e-300)
+            least = _LEAST_STEADY * most * min(share / _EXPLAINS, 1.0)
         weights[k] = min(max(weight, least), most)
