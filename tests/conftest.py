@@ -2,6 +2,7 @@
 
 import gc
 import os
+from collections import Counter
 
 # Compiling makes millions of objects, and collecting them as often as usual costs a tenth of it.
 gc.set_threshold(50_000)
@@ -38,4 +39,7 @@ def unoptimised(monkeypatch):
 
 def pytest_collection_modifyitems(items):
     """End with the short files, so that no worker is left alone with a long one."""
+    # Of several tests with one id, the workers would run one, and say nothing of the rest.
+    if repeated := [id for id, n in Counter(item.nodeid for item in items).items() if n > 1]:
+        raise pytest.UsageError(f"several tests have the id {repeated[0]}")
     items.sort(key=lambda item: item.path.parent.name in ("readers", "report"))

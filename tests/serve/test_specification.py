@@ -37,18 +37,20 @@ def fuzzed(guarded):
     return guarded, agent, agent.post("choose")["id"]
 
 
+# Without a parameter, Schemathesis 4.32 under pytest 9.2 gives every route's test the same id.
+@pytest.mark.parametrize("token", [TOKEN], ids=["authorised"])
 @SCHEMA.parametrize()
 @settings(
     max_examples=THOROUGH or 8,
     phases=[Phase.explicit, Phase.generate],
     suppress_health_check=HealthCheck,
 )
-def test_schemathesis_finds_no_fault_and_no_answer_outside_the_specification(case, fuzzed):
+def test_schemathesis_finds_no_fault_and_no_answer_outside_the_specification(case, fuzzed, token):
     served, agent, id = fuzzed
     # A random name would nearly always get a 404, and test nothing behind it.
     if case.method.upper() != "PUT" and "name" in (case.path_parameters or {}):
         case.path_parameters |= {"name": agent.name} | ({"id": id} if "{id}" in case.path else {})
     if not THOROUGH and isinstance(case.body, dict):
         case.body = {name: value for name, value in case.body.items() if name not in COMPILED}
-    headers = {"Authorization": f"Bearer {TOKEN}"}
+    headers = {"Authorization": f"Bearer {token}"}
     case.call_and_validate(served.url, headers=headers, checks=CHECKS, timeout=600)
