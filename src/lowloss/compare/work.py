@@ -17,7 +17,7 @@ _FAIR_RUNS, _STRETCH = 8, 8
 # more: a pool is drawn only until its first action is known not to be rare.
 _FIRST_DRAWS, _FURTHER_DRAWS = 32, 3
 # A run with context is played from Python, and fits trees along the way.
-_CONTEXT_ROUND, _CONTEXT_FITS = 200, 1.0 * _SECOND
+_CONTEXT_ROUND, _CONTEXT_FITS = 100, 0.3 * _SECOND
 
 
 def work_of(entrant: Contender, setting: Setting) -> float:
