@@ -145,14 +145,16 @@ class ContextModel:
 
     def install(self, fit: Fit) -> None:
         """Put a fit's trees in place of the oldest."""
-        forest = self.state.forest
+        forest, stale = self.state.forest, set()
         for nodes, bounds in zip(fit.nodes, fit.bounds, strict=True):
             tree, self.fits = self.fits % TREES, self.fits + 1
             forest.nodes[tree, : len(nodes)], forest.bounds[tree, : len(nodes)] = nodes, bounds
-            self._count(tree)
+            stale.add(tree)
             if self.fits > TREES and self.next_fit >= _SETTLED:
                 # Trees now last long, so each forgets its older reports halfway through its life.
-                self._count((tree + TREES // 2) % TREES)
+                stale.add((tree + TREES // 2) % TREES)
+        for tree in stale:
+            self._count(tree)
         forest.planted[0] = min(self.fits, TREES)
         self.state.linear.quantiles[: len(fit.quantiles)] = fit.quantiles
         while self.next_fit <= self.reports:

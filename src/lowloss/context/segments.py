@@ -179,7 +179,8 @@ class Segments(NamedTuple):
                 variance = mean * (1 - mean) if few >= _FEWEST else _FEWEST * noise
                 variance = max(variance, self.variance_outside(row, option))
                 # Of n segments, the luckiest lies about √(2 log n) standard errors out.
-                bar = _CLEAR**2 + 2 * math.log(clocks[EVERYONE] / clocks[row])
+                alike = (len(rows) - 1) * clocks[EVERYONE] / clocks[row]
+                bar = _CLEAR**2 + 2 * math.log(alike)
                 if saving**2 > bar * variance * (1 / few - 1 / count):
                     most = max(most, saving)
         return most

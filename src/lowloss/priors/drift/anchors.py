@@ -16,11 +16,8 @@ if TYPE_CHECKING:
 @kernel
 def anchor(belief: "DriftBelief", odds: float) -> None:
     """Begin a window at the levels of the regime that forecasts best."""
-    model, g = belief.model, 0
-    weigh(model.log_chances, belief.evidence, belief.weights)
-    for other, weight in enumerate(belief.weights):
-        if weight > belief.weights[g]:
-            g = other
+    model = belief.model
+    g = weigh(model.log_chances, belief.evidence, belief.weights)
     own, variances, pooled = belief.own[g], model.variances[g], scale(model, belief.evidence, g)
     for i in range(own.shape[1]):
         level = own[LEVEL, i] + (model.cycle_shares[g] - 1) * model.cycle_means[i]

@@ -46,8 +46,7 @@ def levels_in(model: DriftModel, g: int, own: Floats, factors: Floats, size: flo
 
 
 def leading_regime(belief: DriftBelief) -> int:
-    weigh(belief.model.log_chances, belief.evidence, belief.weights)
-    return int(belief.weights.argmax())
+    return weigh(belief.model.log_chances, belief.evidence, belief.weights)
 
 
 def levels_of(belief: DriftBelief) -> Levels:

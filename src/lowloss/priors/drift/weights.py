@@ -58,14 +58,17 @@ def scale(model: DriftModel, evidence: Floats, g: int) -> float:
 
 
 @kernel
-def weigh(log_chances: Floats, evidence: Floats, weights: Floats) -> None:
-    """Write the regimes' chances, given how well each has forecast."""
-    best, total = -math.inf, 0.0
+def weigh(log_chances: Floats, evidence: Floats, weights: Floats) -> int:
+    """Write the regimes' chances, given how well each has forecast. Returns the likeliest."""
+    leader, total = 0, 0.0
     for g in range(len(weights)):
         weights[g] = log_chances[g] - _TRUST * evidence[g, COST]
-        best = max(best, weights[g])
+        if weights[g] > weights[leader]:
+            leader = g
+    best = weights[leader]
     for g in range(len(weights)):
         weights[g] = math.exp(weights[g] - best) if best - weights[g] < _HOPELESS else 0.0
         total += weights[g]
     for g in range(len(weights)):
         weights[g] /= total
+    return leader
