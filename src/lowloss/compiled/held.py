@@ -1,6 +1,6 @@
 """A state that is converted for compiled code once, and not again at each call.
 
-A belief has some 70 arrays, and converting them takes as long as the arithmetic of a decision. A
+A belief has some 70 arrays, and converting them takes microseconds, several times a decision. A
 state's fields never change, and its arrays never move, so the first conversion stays true.
 """
 

@@ -154,7 +154,7 @@ def _descend(stack: Stack, noise: float) -> None:
         least, most = _LEAST[k], _MOST
         if k == STEADY:
             # Only what context explains may be taken from the base belief.
-            most = _in_use(weights, STEADY + 1)
+            most = stack.in_use()
             share = stack.explained() / max(stack.sums[BASE_ERROR], 1e-300)
             least = _LEAST_STEADY * most * min(share / _EXPLAINS, 1.0)
         weights[k] = min(max(weight, least), most)
