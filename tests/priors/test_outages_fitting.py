@@ -192,6 +192,10 @@ def test_damaged_learning_is_refused():
         {"options": {0: 7}},
         {"options": {0.5: chain}},
         {"causes": [chain]},
+        {"stability": 500},
+        {"stability": [0, 0]},
+        {"stability": [0, 0, 0, float("nan")]},
+        {"stability": [0, 0, 0, 1e300]},
     ):
         with pytest.raises(ll.LowlossError, match="damaged"):
             ll.Outages(learned=learned | damage)

@@ -45,7 +45,10 @@ def fit(history: LossTable, earlier: Prior | None = None, news: LossTable | None
         if isinstance(earlier, Outages | Drift | Broad):
             return Fit(earlier._given(news), reason)
         reason = f"With {telling} of the losses above 0, both families are kept open."
-        return Fit(Broad()._given(history), reason)
+        # Even a few failures show how they cluster. `Drift` has too little to be fitted to.
+        arguments = Broad()._given(history)._arguments()
+        arguments["outages"] = fit_outages(history)
+        return Fit(Broad(**arguments), reason)
     if is_continuous(float(telling - ones), float(ones)):
         return Fit(fit_drift(history, drift, news), "Losses that are continuous call for Drift.")
     if keeps_a_schedule(history):

@@ -33,7 +33,8 @@ def explain(prior: "Outages", options: tuple[Option, ...], belief: OutageBelief 
         )
     if not prior.causes:
         lines.append("Options fail independently of each other.")
-    lines.append(f"An option's failure rate changes about every {prior.stability:,.0f} rounds.")
+    lasting = float(f"{prior._stability:.2g}")
+    lines.append(f"An option's failure rate changes about every {lasting:,.0f} rounds.")
     return "\n  ".join(lines)
 
 

@@ -1,7 +1,11 @@
 """Learning an `Outages` prior from history.
 
-The filter itself learns the rates and the outages. What is left is to find the shared causes.
+The filter itself learns the rates and the outages. What is left is to find the shared causes, and
+how long rates last.
 """
+
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -15,10 +19,14 @@ from lowloss.priors.outages.doubt import anchor, unsettle
 from lowloss.priors.outages.moving import EVIDENCE
 from lowloss.priors.outages.posterior import revise
 from lowloss.priors.outages.prior import Outages
+from lowloss.priors.outages.stability import STABILITIES, combined, estimate
 from lowloss.priors.reshuffle import ODDS_AFTER_HISTORY
 from lowloss.table import LossTable
 
-# Causes are sought in the latest rounds that hold this many losses, and in at least so many rounds.
+_Causes: TypeAlias = Sequence[Mapping[Option, float]]
+
+# Causes and stability are judged on the latest rounds that hold this many losses, and on at least
+# so many rounds.
 _RECENT_LOSSES, _RECENT_ROUNDS = 250_000, 50
 # Pairs are compared among this many options, those that begin to fail most often.
 _MOST_COMPARED = 1_000
@@ -58,14 +66,38 @@ def fit_outages(
                 first = together
                 kept.append(causes[c])
     if earlier is not None and earlier != Outages():
-        prior = _with_causes(earlier, kept)
-        return prior._after(_filtered(prior, news or history), options)
-    prior = Outages(causes=kept)
-    belief = _filtered(prior, history, first)
+        return _refitted(_with_causes(earlier, kept), news or history)
+    evidence = combined(None, _log_likelihoods(recent, kept))
+    belief = _filtered(Outages(causes=kept, stability=estimate(evidence)), history, first)
     anchor(belief, ODDS_AFTER_HISTORY)
     for i in range(len(options)):
         unsettle(belief.belief[i], belief.fresh[i], CHANGED_SINCE)
-    return prior._after(belief, options)
+    return _with_evidence(Outages(causes=kept)._after(belief, options), evidence)
+
+
+def _refitted(earlier: Outages, news: LossTable) -> Outages:
+    """`earlier`, once it has seen the `news`."""
+    prior = earlier._after(_filtered(earlier, news), news.options)
+    if not prior._fits_stability:
+        return prior
+    before = earlier.learned["stability"] if earlier.learned else None
+    return _with_evidence(prior, combined(before, _log_likelihoods(_recent(news), prior.causes)))
+
+
+def _log_likelihoods(table: LossTable, causes: _Causes | None) -> list[float]:
+    """That of `table` under each of the models that `stability` weighs."""
+    models = [
+        Outages(causes=causes, stability=rounds, outage_share=None if k else 0)
+        for k, rounds in enumerate(STABILITIES)
+    ]
+    return [_filtered(model, table).tally[:, EVIDENCE].sum() for model in models]
+
+
+def _with_evidence(prior: Outages, evidence: tuple[float, ...]) -> Outages:
+    assert prior.learned is not None
+    arguments = prior._arguments()
+    arguments["learned"] = {**prior.learned, "stability": evidence}
+    return Outages(**arguments)
 
 
 def _with_causes(prior: Outages, found: list[dict[Option, float]]) -> Outages:

@@ -1,11 +1,11 @@
 """What an `Outages` prior has learned, as JSON data and back.
 
 The data is {"format": 2, "shared": text, "options": {name: text}, "causes": [text or None]}, and
-may hold the outlook's "repeats" and "odds", and the window of a "reshuffle". Each text is Base64 of
-little-endian numbers: doubles for what is shared, singles for a chain. A chain holds the rounds
-since it was seen, the law of its rate, its belief, and three marks: the updates since it was seen,
-and its counts of trials and of failures. A chain with fewer marks, as in format 1, is taken to have
-just been seen, with nothing counted.
+may hold the outlook's "repeats" and "odds", the window of a "reshuffle", and the evidence about
+"stability". Each text is Base64 of little-endian numbers: doubles for what is shared, singles for a
+chain. A chain holds the rounds since it was seen, the law of its rate, its belief, and three marks:
+the updates since it was seen, and its counts of trials and of failures. A chain with fewer marks,
+as in format 1, is taken to have just been seen, with nothing counted.
 """
 
 import base64
@@ -19,6 +19,7 @@ from lowloss.arrays import Floats
 from lowloss.checks import MAX_ROUNDS, Option, number, option_names
 from lowloss.errors import LowlossError
 from lowloss.priors import reshuffle
+from lowloss.priors.outages import stability
 from lowloss.priors.outages.counts import SHIFT
 from lowloss.priors.outages.grid import POINTS
 from lowloss.priors.outages.moving import ROUND, UPDATES
@@ -55,6 +56,7 @@ def write(belief: OutageBelief, options: tuple[Option, ...], earlier: Learned | 
         "repeats": float(belief.outlook.repeats[0]),
         "odds": float(belief.outlook.odds[0]),
         "reshuffle": reshuffle.to_data(belief.reshuffle, options),
+        "stability": earlier["stability"] if earlier else None,
     }
 
 
@@ -138,6 +140,7 @@ def _checked(learned: Any, empty: OutageBelief) -> Learned:
         "repeats": number("repeats", learned.get("repeats", 0), 0, MAX_ROUNDS),
         "odds": number("odds", learned.get("odds", FIRST_ODDS), -MOST_ODDS, MOST_ODDS),
         "reshuffle": reshuffle.checked(learned.get("reshuffle")),
+        "stability": stability.checked(learned.get("stability")),
     }
 
 

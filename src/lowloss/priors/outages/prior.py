@@ -23,6 +23,7 @@ from lowloss.priors.outages.past import new_past
 from lowloss.priors.outages.pool import RatePool
 from lowloss.priors.outages.posterior import NEVER, OutageBelief, prepare
 from lowloss.priors.outages.source import new_source
+from lowloss.priors.outages.stability import USUAL_STABILITY, estimate
 from lowloss.priors.parameters import PerOption, per_option
 from lowloss.priors.reshuffle import new_reshuffle
 
@@ -43,7 +44,8 @@ class Outages(Prior):
     - `outage_share`: the share of those failures that begin an outage.
     - `duration`: the mean rounds of an outage. None is a mix, from 3 rounds to 8,000.
     - `severity`: the chance to fail during an outage. None is 0.99, with some milder ones.
-    - `stability`: the mean rounds until an option's rate is drawn afresh.
+    - `stability`: the mean rounds until an option's rate is drawn afresh. Fitting learns it, if
+      both it and `outage_share` are left as they are.
     - `causes`: what options share, each as {option: its chance to fail when the cause strikes}.
       A cause strikes as an option fails: now and then, and throughout its own outages.
     - `learned`: what history has taught, as `fit_prior` writes it.
@@ -70,7 +72,7 @@ class Outages(Prior):
         outage_share: float | None = None,
         duration: float | None = None,
         severity: float | None = None,
-        stability: float = 20_000,
+        stability: float = USUAL_STABILITY,
         causes: Iterable[Mapping[Key, float]] | None = None,
         learned: Mapping[str, Any] | None = None,
     ) -> None:
@@ -92,6 +94,16 @@ class Outages(Prior):
     def __str__(self) -> str:
         options = tuple(self.learned["options"]) if self.learned else ()
         return explain(self, options, self._start(options, None) if options else None)
+
+    @property
+    def _fits_stability(self) -> bool:
+        return self.stability == USUAL_STABILITY and self.outage_share is None
+
+    @property
+    def _stability(self) -> float:
+        """The mean rounds that a rate lasts: as given, or as history has taught."""
+        evidence = self.learned and self.learned["stability"]
+        return estimate(evidence) if evidence and self._fits_stability else self.stability
 
     def _start(self, options: tuple[Option, ...], horizon: int | None) -> State:
         belief = self._blank(options, horizon)
@@ -139,7 +151,7 @@ class Outages(Prior):
             cause[i], exposure[i] = shared.get(name, (-1, 0.0))
             if name in named:
                 law[i], members[i] = bell(logit(named[name]), deviation), False
-        kinds = new_kinds(self.outage_share, self.duration, self.severity, self.stability)
+        kinds = new_kinds(self.outage_share, self.duration, self.severity, self._stability)
         states = len(kinds.pace)
         return OutageBelief(
             horizon=horizon or 0,
