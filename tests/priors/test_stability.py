@@ -20,9 +20,9 @@ def history(seed, lasting, rounds=6000):
     return ll.LossTable(rng.random((rounds, D)) < rates[changes, range(D)], D)
 
 
-def forecast(prior, d=D):
-    out = np.empty(d)
-    prior._start(tuple(range(d)), None).expected(out)
+def forecast(prior):
+    out = np.empty(D)
+    prior._start(tuple(range(D)), None).expected(out)
     return out
 
 

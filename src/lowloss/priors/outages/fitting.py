@@ -4,7 +4,8 @@ The filter itself learns the rates and the outages. What is left is to find the 
 how long rates last.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from typing import TypeAlias
 
 import numpy as np
@@ -50,7 +51,9 @@ def fit_outages(
     """
     options, recent = history.options, _recent(history)
     losses = known_losses(recent)
-    alone = _filtered(Outages(), recent)
+    # The searches for causes and for the stability usually have a model in common.
+    filtered = cache(partial(_filtered, table=recent))
+    alone = filtered(Outages())
     groups = _groups(losses)
     causes = [
         dict(zip([options[i] for i in group], _exposures(losses[:, group]), strict=True))
@@ -58,7 +61,7 @@ def fit_outages(
     ]
     first, kept = alone, []
     if causes:
-        together = _filtered(Outages(causes=causes), recent)
+        together = filtered(Outages(causes=causes))
         gains = together.tally[: len(options), EVIDENCE] - alone.tally[:, EVIDENCE]
         for c, group in enumerate(groups):
             gain = gains[group].sum() + together.tally[len(options) + c, EVIDENCE]
@@ -67,7 +70,7 @@ def fit_outages(
                 kept.append(causes[c])
     if earlier is not None and earlier != Outages():
         return _refitted(_with_causes(earlier, kept), news or history)
-    evidence = combined(None, _log_likelihoods(recent, kept))
+    evidence = combined(None, _log_likelihoods(filtered, kept))
     belief = _filtered(Outages(causes=kept, stability=estimate(evidence)), history, first)
     anchor(belief, ODDS_AFTER_HISTORY)
     for i in range(len(options)):
@@ -81,16 +84,17 @@ def _refitted(earlier: Outages, news: LossTable) -> Outages:
     if not prior._fits_stability:
         return prior
     before = earlier.learned["stability"] if earlier.learned else None
-    return _with_evidence(prior, combined(before, _log_likelihoods(_recent(news), prior.causes)))
+    added = _log_likelihoods(partial(_filtered, table=_recent(news)), prior.causes)
+    return _with_evidence(prior, combined(before, added))
 
 
-def _log_likelihoods(table: LossTable, causes: _Causes | None) -> list[float]:
-    """That of `table` under each of the models that `stability` weighs."""
+def _log_likelihoods(filtered: Callable[[Outages], State], causes: _Causes | None) -> list[float]:
+    """That of the table that is `filtered`, under each of the models that `stability` weighs."""
     models = [
         Outages(causes=causes, stability=rounds, outage_share=None if k else 0)
         for k, rounds in enumerate(STABILITIES)
     ]
-    return [_filtered(model, table).tally[:, EVIDENCE].sum() for model in models]
+    return [filtered(model).tally[:, EVIDENCE].sum() for model in models]
 
 
 def _with_evidence(prior: Outages, evidence: tuple[float, ...]) -> Outages:
