@@ -11,6 +11,7 @@ from agent.helpers import OPTIONS, entries, gist, new_agent, observations, play,
 import lowloss as ll
 from lowloss.agent.commands import timing
 from lowloss.agent.journal import replica, saving
+from lowloss.agent.learners import belief_of
 from lowloss.agent.ledger import requests
 
 START = 1_700_000_000
@@ -114,7 +115,7 @@ def test_options_that_came_and_went_are_in_no_belief_and_no_new_event(file, prio
     swap(agent, 0, 45)
     journal = agent._journal
     assert len(journal.state.learner.options) <= 3 + 16
-    belief = saving.to_json(journal.state.learner.describe(whole=True))
+    belief = saving.to_json(belief_of(journal.state.learner, whole=True))
     assert "pod 40" in belief
     assert '"pod 9"' not in belief
     assert max(sql(file, "SELECT length(facts) FROM lowloss_events WHERE sequence > 1"))[0] < 250

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import lowloss as ll
+from lowloss.agent.learners import belief_of
 
 T0 = 1.8e9
 
@@ -57,7 +58,7 @@ def test_conversions_that_were_held_presumed_or_cancelled_count_as_in_the_twin(t
                 agent.set_prior(ll.Outages())
             if each is agent and t in rollbacks:
                 agent.rollback()
-    windows = [each._journal.state.learner.describe()["window"] for each in (agent, twin)]
+    windows = [belief_of(each._journal.state.learner).window for each in (agent, twin)]
     ours, theirs = (sorted(zip(w["numbers"], w["losses"], strict=True)) for w in windows)
     assert ours == theirs
     assert estimate(agent, 450) == pytest.approx(estimate(twin, 450), rel=1e-3)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import lowloss as ll
+from lowloss.agent.learners import belief_of
 
 T0 = 1.8e9
 RATES = {"a": 0.002, "b": 0.02, "c": 0.04}
@@ -430,6 +431,6 @@ def test_each_decision_is_learned_once_though_the_prior_changes_while_some_wait(
         agent.rollback()
     traffic(200)
     assert state().ledger.marks.presumed.count
-    learned = Counter(state().learner.describe()["window"]["numbers"])
+    learned = Counter(belief_of(state().learner).window["numbers"])
     assert {learned[number] for number in range(300, 500)} == {1}
     agent.close()

@@ -67,7 +67,7 @@ def test_whole_horizon_sampling_matches_enumeration_and_its_impostors_do_not(m):
 
 
 def posterior_of(agent):
-    return agent._journal.state.learner._player.posterior
+    return agent._journal.state.learner.posterior
 
 
 def test_reported_probabilities_are_exact_for_one_option():

@@ -74,10 +74,10 @@ class Contexts:
             learner.request.features = context
         elif context is not None and self._corrects and self.model is not None:
             self._forecast_for(self.model, self.features.settled(context), round)
-            self.model.particulars(learner.particulars)
+            self.model.particulars(learner.forecaster.particulars)
             corrected = True
         if self._corrected and not corrected:
-            learner.particulars[:] = 0
+            learner.forecaster.particulars[:] = 0
         self._corrected = corrected
         learner.set_brief(corrected)
         learner.charge(costs)
@@ -87,10 +87,8 @@ class Contexts:
         if context is None or not self._corrects or self.model is None:
             return self.learner.expected(round)
         self._forecast_for(self.model, self.features.settled(context), round)
-        self.model.particulars(particulars := np.zeros_like(self.learner.particulars))
-        forecast = self.learner.forecast(round, particulars)
-        assert forecast is not None
-        return forecast.mean
+        self.model.particulars(particulars := np.zeros_like(self.learner.forecaster.particulars))
+        return self.learner.forecaster.forecast(round, particulars).mean
 
     def deciding_features(self, context: Context, round: int) -> list[str]:
         """Up to three features whose absence would most change the gaps between the options."""
@@ -130,7 +128,7 @@ class Contexts:
                 self._seen[k] = i
                 self._losses[k] = learner.to_loss(outcomes[learner.options[i]])
             if not fresh:
-                model.work.base[:] = learner.usual(round)
+                model.work.base[:] = learner.forecaster.usual(round)
             seen, losses = self._seen[: len(known)], self._losses[: len(known)]
             if model.learn(context, number, seen, losses, forecast=not fresh):
                 local = {learner.options[i] for i in seen[model.work.local[: len(seen)]]}
@@ -153,7 +151,7 @@ class Contexts:
             self.install(fit)
 
     def _forecast_for(self, model: ContextModel, context: Context, round: int) -> None:
-        model.work.base[:] = self.learner.usual(round)
+        model.work.base[:] = self.learner.forecaster.usual(round)
         model.forecast(context)
         self._forecast = context, self._moment(round)
 

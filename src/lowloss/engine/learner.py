@@ -1,34 +1,23 @@
 """The game step, addressed by option names and open to late reports."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lowloss.actions.base import Actions
 from lowloss.base.arrays import Floats, Ints, Mask, constant
 from lowloss.base.checks import MAX_ROUNDS, Option, positions
-from lowloss.base.description import holds_code, to_data
 from lowloss.base.errors import LowlossError
 from lowloss.base.units import Units
 from lowloss.compiled.jit import State, bind, bind_to
 from lowloss.compiled.memory import pack
 from lowloss.compiled.random import new_rng
+from lowloss.engine.forecaster import Forecaster
 from lowloss.engine.player import Player, allow_undo, new_player, no_choice
-from lowloss.engine.timeline import Cells, Timeline, new_cells
-from lowloss.models.belief import forecast_in
-from lowloss.models.forecast import (
-    EVIDENCE_ROWS,
-    SEEMS_DOWN,
-    SHIFT,
-    Forecast,
-    add_evidence,
-    new_forecast,
-)
+from lowloss.engine.timeline import Timeline
 from lowloss.policies.base import (
     AWAITED,
     LATEST,
@@ -39,8 +28,7 @@ from lowloss.policies.base import (
     is_stateless,
     new_law,
 )
-from lowloss.policies.explorer import value_looks
-from lowloss.priors.base import NoBelief, Prior, expected_in
+from lowloss.priors.base import NoBelief, expected_in
 
 # `chances` averages pools until it has this many draws, or this many pools.
 _DRAWS, _POOLS = 2048, 16
@@ -63,19 +51,16 @@ class Learner:
         posterior, self._belief = pack(player.posterior)
         player, self._rest = pack(player._replace(posterior=NoBelief(np.nan)))
         # It is for one decision, so it lies outside what is saved and undone.
-        self._evidence = np.zeros(player.evidence.shape)
-        self._player = player._replace(posterior=posterior, evidence=self._evidence)
-        self.forecasts = setting.prior is not None and setting.prior._changes
-        # Its owner writes these rows of `models.forecast`: those of open requests, and of context.
-        rows = self._evidence if self.forecasts else np.zeros((EVIDENCE_ROWS, d))
-        self.pending, self.particulars, flags = np.split(rows, [SHIFT, SEEMS_DOWN])
-        self._flags = flags[0].data
+        evidence = np.zeros(player.evidence.shape)
+        self._player = player._replace(posterior=posterior, evidence=evidence)
+        self.posterior: State = posterior
+        self.forecaster = Forecaster(self._player, self.options, self._refresh)
         orderless = setting.prior is None or setting.prior._orderless
         self.timeline = None if orderless else Timeline(posterior)
         # With a timeline, the player's posterior is a copy to sample from, and learns nothing.
         pupil = self._player if orderless else player
         self._backup = self._belief.copy(), self._rest.copy()
-        # The timeline's version and the round, while the copy is as `expect` left it.
+        # The timeline's version and the round, while the copy is as `_refresh` left it.
         self._advanced: tuple[int, int] | None = None
 
         self._offer = np.ones(d, np.bool_)
@@ -97,9 +82,6 @@ class Learner:
         if not setting.weighs:
             self._choose = bind_to(Player.choose, self._player, 0, 0, 0, 0, self.offer)
         self._observe: Callable[..., bool] = bind_to(Player.observe, pupil, 0, self.offer, 0, 0)
-        if self.forecasts:
-            self._view = new_forecast(d)
-            self._forecast = bind_to(forecast_in, posterior, 0, self._view)
         self._compile_the_rest()
 
     def _compile_the_rest(self) -> None:
@@ -108,8 +90,6 @@ class Learner:
         bind(type(posterior).advance, posterior, 0)
         bind(type(posterior).expected, posterior, np.zeros(d))
         bind(type(actions).minimize, actions, np.zeros(d), self.offer, new_rng(), self._player.seen)
-        if self.forecasts:
-            bind(add_evidence, self._view, self._evidence)
 
     @property
     def savable(self) -> bool:
@@ -241,7 +221,9 @@ class Learner:
     def weigh(self, key: int, run: int, number: int, round: int, available: Mask) -> Law:
         """The law of decision `number` from one pool, which `run` picks. Nothing changes."""
         law, available = new_law(len(self.options)), constant(available, np.bool_)
-        self._look()
+        self.mark()
+        if self.timeline is not None:
+            self._refresh(round)
         try:
             size = self._weigh(key, run, number, round - self.start, available, law)
         finally:
@@ -264,146 +246,22 @@ class Learner:
 
     def expected(self, round: int) -> Floats:
         """Each option's expected loss in `round`; NaN for a policy that keeps no posterior."""
-        out, since = np.zeros(len(self.options)), round - self.start
+        out = np.zeros(len(self.options))
         if self.timeline is not None:
-            self._belief[:] = self.timeline.memory
-            self._expect(since, out)
-            self._advanced = self.timeline.version, since
+            self._expect(self._refresh(round), out)
             return out
-        self._look()
+        self.mark()
         try:
-            self._expect(since, out)
+            self._expect(round - self.start, out)
         finally:
             self.undo()
         return out
-
-    def forecast(self, round: int, particulars: Floats | None = None) -> Forecast | None:
-        """The model's forecast, with what is `pending`; None under any other prior."""
-        if not self.forecasts:
-            return None
-        self.usual(round)
-        forecast, evidence = Forecast._make(map(np.copy, self._view)), self._evidence.copy()
-        evidence[SHIFT:SEEMS_DOWN] = 0 if particulars is None else particulars
-        add_evidence(forecast, evidence)
-        self._evidence[SEEMS_DOWN] = evidence[SEEMS_DOWN]
-        return forecast
-
-    def seeming_down(self) -> tuple[Option, ...]:
-        """The options that seemed down in the latest choice or forecast."""
-        return tuple(compress(self.options, self._flags)) if any(self._flags) else ()
-
-    def usual(self, round: int) -> Floats:
-        """What the model alone expects of each option while it is up, until the next call."""
-        assert self.timeline is not None
-        self._belief[:], since = self.timeline.memory, round - self.start
-        self._forecast(since, self._view)
-        self._advanced = self.timeline.version, since
-        return self._view.usual
-
-    def probe(
-        self, round: int, available: Mask, count: int, costs: Floats | None = None
-    ) -> tuple[Option, ...]:
-        """Up to `count` of the `available` options, those most worth a free look first."""
-        if (forecast := self.forecast(round)) is None:
-            raise LowlossError(
-                f"probes are chosen by the default model, which {self.policy!r} lacks here."
-            )
-        d, player = len(self.options), self._player
-        prices, values = np.zeros(d) if costs is None else np.array(costs), np.zeros(d)
-        scratch = new_rng(), np.zeros(d), np.zeros(d, np.int64)
-        value_looks(
-            forecast, prices, player.actions, constant(available, np.bool_), *scratch, values
-        )
-        order = np.lexsort((-forecast.idle, -values))
-        return tuple(self.options[i] for i in order[available[order]][:count])
-
-    def over(self, actions: Actions, forgotten: Collection[Option] = ()) -> "Learner":
-        """A learner on another action set, which knows by name all that this one knows.
-
-        But it knows nothing of the options that are `forgotten`.
-        """
-        prior = self.check_changeable("change its action set")
-        if holds_code(to_data(prior)):
-            raise LowlossError(f"{prior!r} goes by the options' places, so they cannot change.")
-        # Carrying the window over keeps late reports in their places. What it says of an option
-        # that leaves could not be carried, so then all of it goes into the prior.
-        belief = self.describe(whole=not self.index.keys() <= set(actions.options))
-        learner = self.anew(actions, belief["prior"]._forgetting(forgotten), belief["round"])
-        if "window" in belief:
-            learner.resume(belief["window"])
-        return learner
-
-    def playing(self, policy: Policy) -> "Learner":
-        """A learner with this one's belief, and another policy."""
-        for each in (self.policy, policy):
-            if not each._uses_prior or not self.savable:
-                raise LowlossError(
-                    f"what {self.policy!r} has learned cannot be handed to {policy!r}. Only the "
-                    "policies that play from a built-in posterior can replace each other."
-                )
-        learner = Learner(policy, self.setting, self.units, self.start)
-        learner.load(self.save() | {"rest": learner._rest})
-        return learner
-
-    def describe(self, *, whole: bool = False) -> dict[str, Any]:
-        """The belief as data: a `prior` from `round` on, and a `window` of losses for `resume`.
-
-        With `whole`, the window is empty. Stores keep this, so later releases must read it.
-        """
-        prior = self.setting.prior
-        assert prior is not None
-        if self.timeline is None:
-            return {
-                "prior": prior._after(self._player.posterior, self.options),
-                "round": self.start,
-            }
-        posterior, round, cells = self.timeline.rewind(whole)
-        columns = cells._replace(rounds=cells.rounds - round)._asdict()
-        return {
-            "prior": prior._after(posterior, self.options),
-            "round": self.start + round,
-            "window": {"options": self.options} | {k: c.tolist() for k, c in columns.items()},
-        }
-
-    def why_not_describable(self) -> str | None:
-        """Why `describe` would not hold all that was learned, in a form that can be stored."""
-        if self.setting.horizon is not None:
-            return "it has a horizon"
-        if self.setting.prior is None:
-            return f"{self.policy!r} keeps no posterior"
-        if not self.savable or holds_code(to_data(self.setting.prior)):
-            return "its belief is held by your own code"
-        return None
-
-    def resume(self, window: Mapping[str, Any]) -> None:
-        """Learn a `window` from `describe`, in a fresh learner of the same prior."""
-        assert self.timeline is not None
-        blank = new_cells(0)._asdict()
-        window = {"lacking": np.zeros(len(window["seen"])), **window}  # Formats 1 and 2 had none.
-        cells = Cells(**{name: np.array(window[name], blank[name].dtype) for name in blank})
-        places = np.array([self.index.get(option, -1) for option in window["options"]])
-        cells = cells._replace(seen=places[cells.seen])
-        self.timeline.resume(Cells._make(column[cells.seen >= 0] for column in cells))
 
     def set_back(self, round: int) -> None:
         """Go on from `round`, though later ones were learned of: their times were mistaken."""
         if self.timeline is not None:
             # What has left the window cannot be redated, so the prior's rounds shift instead.
             self.start = round - self.timeline.set_back(round - self.start)
-
-    def anew(
-        self, actions: Actions, prior: Prior, start: int, policy: Policy | None = None
-    ) -> "Learner":
-        setting = replace(self.setting, actions=actions, prior=prior)
-        return Learner(policy or self.policy, setting, self.units, start)
-
-    def check_changeable(self, what: str) -> Prior:
-        """The prior, if the agent is one that can go on from another."""
-        if self.setting.horizon is not None:
-            raise LowlossError(f"an agent with a horizon plays one fixed game, and cannot {what}.")
-        if self.setting.prior is None:
-            raise LowlossError(f"{self.policy!r} keeps no posterior, so its agent cannot {what}.")
-        return self.setting.prior
 
     def check_playable(self, available: Mask) -> None:
         if self.cheapest(available) is None:
@@ -469,7 +327,9 @@ class Learner:
             ranks += [len(self.options) + i for i in self._seen[played:size]]
         return np.array(ranks, np.int64)
 
-    def _look(self) -> None:
-        self.mark()
-        if self.timeline is not None:
-            self._belief[:] = self.timeline.memory
+    def _refresh(self, round: int) -> int:
+        """Copy the timeline's posterior. The caller advances it to the round that is returned."""
+        assert self.timeline is not None
+        self._belief[:], since = self.timeline.memory, round - self.start
+        self._advanced = self.timeline.version, since
+        return since

@@ -131,7 +131,7 @@ class Timeline:
         self._owed = _IN_ORDER  # the first cell that was applied out of its place
         self._budget = REPLAY_BUDGET
         self.version = 0  # rises whenever the posterior may have changed
-        self._backup, self._backed_up = self.memory.copy(), False
+        self._backup = self.memory.copy()
         self._last: tuple[int, int, Ints, int, int] | None = None
 
     def add(
@@ -147,16 +147,12 @@ class Timeline:
         """Take in a report; if the prior calls it impossible, change nothing and return False."""
         before, count = self._size, len(seen)
         self.version += 1
-        if (room := before + 2 * count) > len(self._cells.seen):
-            self._reserve(room)  # A report out of its place is applied from the end.
+        self._reserve(before + 2 * count)  # A report out of its place is applied from the end.
         round = round if round > self._floor else self._floor
         place = self._merge(before, round, number, ranks, seen, losses, counts, lacking)
         self._size += count
         self._last = place, number, ranks, self._owed, self._budget
-        # Seldom is a report undone, and a replay can undo one that was in order.
-        self._backed_up = place < before or self._owed != _IN_ORDER
-        if self._backed_up:
-            self._backup[:] = self.memory
+        self._backup[:] = self.memory
         if self._budget < REPLAY_BUDGET:
             self._budget = min(self._budget + REPLAY_RATE * count, REPLAY_BUDGET)
         possible = False
@@ -202,11 +198,8 @@ class Timeline:
         for column in self._cells:
             column[place : self._size] = column[tail][kept]
         self._forget_saves(place)
-        self._last = None
-        if self._backed_up:
-            self.memory[:] = self._backup
-        else:
-            self._replay(place)
+        self.memory[:], self._last = self._backup, None
+        self.version += 1
 
     def tidy(self, oldest_open: int | None) -> None:
         """Let old losses leave the window, and settle up if no decision is open."""

@@ -75,7 +75,7 @@ class Pipeline:
         if plain and pool is not None and pool.serves(offer, costs, time):
             self.pool, decision.chosen = pool, (pool.draw(_uniform(stream, decision)),)
             decision.among, decision.pool, decision.law = learner.options, pool.draws, pool.packed
-            decision.down = learner.seeming_down() if self._explores else ()
+            decision.down = learner.forecaster.seeming_down() if self._explores else ()
             return pool.chances.copy()
 
         self._contexts.present(decision.context, decision.round, costs)
@@ -83,7 +83,7 @@ class Pipeline:
 
         decision.among = learner.options
         if self._explores and not (decision.pinned or decision.repeat):
-            decision.down = learner.seeming_down()
+            decision.down = learner.forecaster.seeming_down()
         if troubled:
             decision.overdue = tuple(option for option, found in troubled.items() if found.shown)
         if not self._weighs:
@@ -112,8 +112,14 @@ class Pipeline:
 
     def probes(self, decision: Decided, offer: Mask, time: int, count: int) -> tuple[Option, ...]:
         """The options on offer that are most worth a free look before `decision`."""
+        learner = self._learner
+        if not learner.forecaster.active:
+            raise LowlossError(
+                f"probes are chosen by the default model, which {learner.policy!r} lacks here."
+            )
         self._evidence.present(time)
-        return self._learner.probe(decision.round, offer, count, self._costs(offer, time, decision))
+        costs = self._costs(offer, time, decision)
+        return learner.forecaster.probe(decision.round, offer, count, costs)
 
     def repeat(self, decision: Decided, stream: int) -> None:
         """Have a policy with a state of its own make a decision that it has not yet made."""

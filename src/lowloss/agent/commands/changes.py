@@ -10,7 +10,7 @@ from lowloss.actions.base import Actions
 from lowloss.agent.commands import keys
 from lowloss.agent.commands.contexts import check_change
 from lowloss.agent.commands.rollback import belief_before
-from lowloss.agent.learners import learner_after
+from lowloss.agent.learners import learner_after, why_not_describable
 from lowloss.agent.ledger.settings import costs_given, limits_given
 from lowloss.agent.ledger.times import duration_of
 from lowloss.agent.state import AgentState
@@ -50,7 +50,7 @@ def rehearse(state: AgentState, command: Command, *arguments: Any) -> Change | N
         check_change(state, learner, change.prior if isinstance(change, events.Refitted) else None)
         learner.restrict(offer)
         learner.choose(state.stream, state.totals.number, state.round_at(state.clock.time))
-    describable = state.record.store and not state.learner.why_not_describable()
+    describable = state.record.store and not why_not_describable(state.learner)
     if isinstance(change, events.Refitted) and describable:
         change.previous = belief_before(state, change.prior)
     return change
@@ -103,7 +103,7 @@ def retire(state: AgentState, names: tuple[Option, ...]) -> Change | None:
         return None
     change, retired = events.Retired(options=new), (*state.ledger.retired, *new)
     learner.check_playable(~learner.mask(retired))
-    changeable = learner.setting.actions._any_m and not learner.why_not_describable()
+    changeable = learner.setting.actions._any_m and not why_not_describable(learner)
     if len(retired) > _MOST_RETIRED and changeable:
         change.dropped = retired[: -_MOST_RETIRED // 2]
     return change

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lowloss.agent.commands import changes
-from lowloss.agent.learners import learner_after, learner_with
+from lowloss.agent.learners import belief_of, check_changeable, learner_after, learner_with
 from lowloss.agent.state import AgentState
 from lowloss.base.checks import Option
 from lowloss.base.description import described
@@ -65,12 +65,12 @@ def prior_in_change(state: AgentState, change: Refitted) -> Prior:
     if change.window is None:
         return prior
     learner = learner_with(state.learner, Belief(prior, change.round, change.window))
-    whole = as_prior(learner.describe(whole=True)["prior"])
+    whole = as_prior(belief_of(learner, whole=True).prior)
     return WithContext(whole, prior.learned) if isinstance(prior, WithContext) else whole
 
 
 def set_prior(state: AgentState, prior: Prior) -> Refitted:
-    state.learner.check_changeable("take another prior")
+    check_changeable(state.learner, "take another prior")
     if prior._horizon is not None:
         raise LowlossError(f"{prior!r} describes one whole game, so no agent can go over to it.")
     return Refitted(prior=prior, round=state.round_at(state.clock.present()))

@@ -5,6 +5,7 @@ from itertools import chain
 import numpy as np
 
 from lowloss.agent.evidence.lessons import Correction, Moment, lessons
+from lowloss.agent.learners import belief_of, check_changeable
 from lowloss.agent.ledger.numbers import Numbers
 from lowloss.agent.state import AgentState
 from lowloss.base.errors import LowlossError
@@ -27,7 +28,7 @@ class Refit:
 
     def __init__(self, state: AgentState, store: Store) -> None:
         learner = state.learner
-        self._earlier, self._earlier_start = learner.check_changeable("be refitted"), learner.start
+        self._earlier, self._earlier_start = check_changeable(learner, "be refitted"), learner.start
         self._index, self._units = learner.index, learner.units
         self._start = state.round_at(state.clock.time)
         rounds = min(self._start, max(_MAX_CELLS // len(learner.options), 1))
@@ -36,9 +37,9 @@ class Refit:
         self._moment = Moment.of(state.record.sequence, state.ledger.marks)
         first = max(self._moment.sequence - MAX_EVENTS, store.first_kept()[0])
         # Where the record no longer holds all that was learned, the fit goes on from the belief.
-        self._goes_on = learner.forecasts and (first > 1 or rounds < self._start)
+        self._goes_on = learner.forecaster.active and (first > 1 or rounds < self._start)
         if self._goes_on:
-            self._earlier, self._earlier_start = learner.describe(whole=True)["prior"], self._start
+            self._earlier, self._earlier_start = belief_of(learner, whole=True).prior, self._start
         self._pages = lessons(
             store, Moment(first, Numbers(), Numbers()), self._moment, state.ledger
         )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from lowloss.agent.evidence.lessons import Correction, Lesson, Moment, lessons
-from lowloss.agent.learners import learner_with
+from lowloss.agent.learners import belief_of, learner_with
 from lowloss.agent.ledger.numbers import Numbers
 from lowloss.agent.state import AgentState
 from lowloss.base.description import described
@@ -24,7 +24,7 @@ _MOST_EVENTS = 1_000_000
 
 def belief_before(state: AgentState, prior: Prior) -> Belief:
     """What the record must keep of the agent, so that a change to `prior` can be rolled back."""
-    belief, marks = Belief(**state.learner.describe()), state.ledger.marks
+    belief, marks = belief_of(state.learner), state.ledger.marks
     if isinstance(prior, WithContext):  # any other prior leaves context to go on learning
         model = state.contexts.model or ContextModel(state.learner.options)
         belief.prior = WithContext(belief.prior, model_to_data(model))
@@ -64,7 +64,7 @@ class Rollback:
         while self.read_page():
             pass
         self._tidy(state.requests.open.first())
-        belief = Belief(**self._learner.describe())
+        belief = belief_of(self._learner)
         if (model := self._contexts.model) is not None:
             belief.prior = WithContext(belief.prior, model_to_data(model))
         return Refitted(prior=belief.prior, round=belief.round, window=belief.window)

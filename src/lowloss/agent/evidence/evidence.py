@@ -44,7 +44,7 @@ class Evidence:
         """Go on with `learner`, under the ledger's present settings."""
         prior, settings = learner.setting.prior, self._ledger.settings
         self._options, self._outcome = learner.options, settings.expired_outcome
-        self._pending, self._presented = learner.pending, True  # its rows are `OPEN_DOWN` and on
+        self._pending, self._presented = learner.forecaster.pending, True  # rows `OPEN_DOWN` on
         self._worst = settings.units.from_loss(1.0)
         self._clocked = any((settings.round_length, settings.expire_after, settings.objective))
         if prior is None or not prior._changes or learner.policy._target != OUTLOOK:

@@ -9,6 +9,7 @@ from pathlib import Path
 from lowloss.agent.commands import changes
 from lowloss.agent.commands.keys import Stamp
 from lowloss.agent.journal.replica import Replica
+from lowloss.agent.learners import why_not_describable
 from lowloss.agent.ledger.numbers import Numbers
 from lowloss.agent.state import AgentState
 from lowloss.base.errors import LowlossError
@@ -59,7 +60,7 @@ def prune(
     store = replica.store
 
     def find_cut(state: AgentState) -> tuple[int, int, int]:
-        if why := state.learner.why_not_describable():
+        if why := why_not_describable(state.learner):
             raise LowlossError(
                 f"this agent cannot be pruned: {why}, so a later release could rebuild it only "
                 "from its whole record."

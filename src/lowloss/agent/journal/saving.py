@@ -18,7 +18,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from lowloss.agent.learners import new_learner
+from lowloss.agent.learners import belief_of, new_learner, resume, why_not_describable
 from lowloss.agent.ledger.founding import Founding
 from lowloss.agent.ledger.ledger import Ledger, Record
 from lowloss.agent.load.load import SavedLoad
@@ -114,10 +114,10 @@ def from_snapshot(founding: Founding, record: Record, data: bytes) -> tuple[Agen
 
 def checkpoint(state: AgentState, position: Position) -> bytes | None:
     """None if what the agent has learned cannot be written as a prior."""
-    if state.learner.why_not_describable() is not None:
+    if why_not_describable(state.learner) is not None:
         return None
     context = None if state.contexts.model is None else model_to_data(state.contexts.model)
-    return zlib.compress(_text(state, position, Belief(**state.learner.describe()), context), 1)
+    return zlib.compress(_text(state, position, belief_of(state.learner), context), 1)
 
 
 def from_checkpoint(founding: Founding, record: Record, data: bytes) -> tuple[AgentState, Position]:
@@ -158,9 +158,7 @@ def _state(founding: Founding, record: Record, saved: Saved) -> AgentState:
         rebuilt("prior", belief.prior, founding.prior),
         rebuilt("policy", saved.policy),
     )
-    learner.start = belief.round
-    if belief.window is not None:
-        learner.resume(belief.window)
+    resume(learner, belief)
     learner.tries[:] = saved.tries
     state = AgentState(founding, record, (saved.ledger, learner))
     state.evidence.load(saved.evidence)

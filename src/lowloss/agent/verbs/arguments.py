@@ -1,6 +1,6 @@
 """The arguments that several verbs take: each one's type in Python, and its other forms."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from numbers import Real
 from typing import Annotated, Any, TypeAlias
@@ -49,24 +49,21 @@ def _offer(available: Iterable[Option]) -> list[Option]:
 
 
 def time_form(name: str, help: str) -> Form:
-    return Form(
-        help,
-        json=str | float | None,
-        write=lambda time: core.time_of(time, name) / core.SECOND,
-        words=str,
-        parse=words.number_or_text,
-        metavar="TIME",
-    )
+    return _in_seconds(help, "TIME", lambda time: core.time_of(time, name))
 
 
 def length_form(name: str, help: str) -> Form:
+    return _in_seconds(help, "LENGTH", lambda length: core.duration_of(name, length))
+
+
+def _in_seconds(help: str, metavar: str, microseconds: Callable[[Any], int]) -> Form:
     return Form(
         help,
         json=str | float | None,
-        write=lambda length: core.duration_of(name, length) / core.SECOND,
+        write=lambda value: microseconds(value) / core.SECOND,
         words=str,
         parse=words.number_or_text,
-        metavar="LENGTH",
+        metavar=metavar,
     )
 
 

@@ -15,6 +15,7 @@ from lowloss.agent.commands.rollback import Rollback
 from lowloss.agent.journal.memory import Journal
 from lowloss.agent.journal.pruning import prune
 from lowloss.agent.journal.replica import Replica
+from lowloss.agent.learners import learner_with
 from lowloss.agent.ledger.limits import Limit, as_limit
 from lowloss.agent.ledger.times import SECOND, Duration, Time, duration_of, time_of
 from lowloss.agent.state import AgentState
@@ -30,7 +31,7 @@ from lowloss.context.findings import ContextFindings, Winner, findings_of
 from lowloss.policies import Thompson, Tracking
 from lowloss.policies.base import Policy, as_policy
 from lowloss.priors.base import Prior, as_prior, prior_in
-from lowloss.store.events import Event
+from lowloss.store.events import Belief, Event
 from lowloss.store.record import Store
 from lowloss.table import LossTable, as_table
 
@@ -143,4 +144,4 @@ class Editor:
         """Get the code that `prior` needs while other threads can still use the agent."""
         learner = self.journal.known(lambda state: state.learner)
         with suppress(LowlossError):  # The change itself gives the better message.
-            learner.anew(learner.setting.actions, prior, 0)
+            learner_with(learner, Belief(prior, 0))

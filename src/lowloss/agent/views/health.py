@@ -26,8 +26,9 @@ class Health:
     def __init__(self, state: AgentState, time: int) -> None:
         self._state, self._time, learner = state, time, state.learner
         self._troubles = {o: t for o, t in state.evidence.present(time).items() if t.shown}
-        forecast = learner.forecast(state.round_at(time))
-        self._down = () if forecast is None else learner.seeming_down()
+        forecaster = learner.forecaster
+        forecast = forecaster.forecast(state.round_at(time)) if forecaster.active else None
+        self._down = forecaster.seeming_down()
         self._best = 0.0 if forecast is None else min(max(float(forecast.usual.min()), 0.0), 1.0)
 
     def why_down(self, option: Option) -> str | None:
