@@ -7,7 +7,7 @@ BIN := .venv/bin
 QUICK := tests/compiled/test_cache.py tests/readers/test_forms.py tests/engine/test_sweep.py \
 	tests/agent/test_store.py tests/report/test_result_views.py tests/serve/test_routes.py
 
-.PHONY: demo serve test test-newest test-lowest lint bench wheel clean
+.PHONY: demo serve test test-newest test-lowest lint docs bench wheel clean
 
 demo: .venv/.installed
 	$(BIN)/lowloss demo
@@ -36,6 +36,10 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+docs: .venv/.installed
+	$(BIN)/python scripts/make_reference.py
+	$(BIN)/python scripts/make_picture.py
+
 bench: .venv/.installed-bench build/litellm/.installed
 	$(BIN)/python benchmarks/run.py $(ONLY)
 
@@ -63,7 +67,7 @@ $(BIN)/python:
 	touch $@
 
 # LiteLLM's proxy pins many packages, so it has an environment of its own. Ours come second, as
-# docs/integrations.md advises.
+# docs/gateway.md advises.
 build/litellm/.installed: pyproject.toml
 	$(PYTHON) -m venv --clear build/litellm
 	build/litellm/bin/python -m pip install --quiet uv

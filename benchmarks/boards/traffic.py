@@ -140,7 +140,7 @@ class MovingAverage:
 
 
 class DefaultAgent:
-    """Set up as docs/routing.md says. Limits and context are passed once the package takes them."""
+    """Set up as the manual advises. Limits and context are passed once the package takes them."""
 
     def __init__(self, world, seed):
         import lowloss as ll

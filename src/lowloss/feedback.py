@@ -42,10 +42,18 @@ class Graph(Description):
 class RandomGraph(Description):
     """A fresh graph each round, in which playing i reveals j with chance `chances[i][j]`.
 
-    `chances` is one number for all edges, an options × options array, or a function of
-    `(round, losses)` that returns either; chances of 0 and 1 make any graph that you like. Edges
-    are independent, and come in pairs if `directed=False`. With `shown=True` the player sees the
-    whole graph before it moves. Only `Scenarios` learns what a graph says about the losses.
+    `chances` is a number, an options × options array, or a function of `(round, losses)` that
+    returns either. With `shown=True` the player sees the whole graph before it moves.
+
+    Notes:
+        Edges are independent, and come in pairs if `directed=False`. A graph that depends on the
+        losses is itself evidence. `Scenarios` weighs it exactly: the whole graph before the move if
+        it is shown, and otherwise the played options' edges after it. Other priors take the
+        revealed losses as a fair sample, which they are not, and then no bound holds.
+
+        Theorem 15 holds if the graph is independent of the losses, or is shown to `Scenarios`. If
+        it is hidden, only the bounds for bandit feedback are claimed. `analyze` and `minimax` take
+        only feedback that is fixed before the game.
     """
 
     chances: Floats | Callable[[int, Floats], ArrayLike]

@@ -13,6 +13,9 @@ ever reaches 1 / α with a chance of at most α.
 
 The test for the best option is exact if no outcome is missing. The intervals are approximate, and
 take the gaps between options to be steady. Losses are on the scale [0, 1].
+
+The error rate is shared among the options. An option's mean is that of all outcomes, plus its gaps
+to the options that got the traffic.
 """
 
 import math

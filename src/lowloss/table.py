@@ -57,16 +57,18 @@ class Origin:
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class LossTable:
-    """What each option cost in each round.
+    """What each option cost in each round. Slice it by rounds.
 
     `values` is rounds × options, NaN where unknown. Give it in your own units with `range` and
-    `rewards`; the attribute always holds losses in [0, 1]. `times` has one rising time a round,
-    and those with a zone become UTC. `available` is a rounds × options mask of what was on offer.
+    `rewards`; the attribute holds losses in [0, 1], and `units` has `low`, `high` and `rewards`.
+    `available` masks what was on offer, and `counts` says how many outcomes each cell averages.
+    `context` has each round's features.
 
-    `counts` is rounds × options: how many outcomes each cell averages. `binary` says whether each
-    of those outcomes was at an end of the range, as successes and failures are; by default it is
-    True if the cells and counts allow that. `context` has the features of each round, as a list of
-    mappings or a frame.
+    Notes:
+        `times` has one rising time a round, and those with a zone become UTC. `binary` says whether
+        every outcome behind the cells was at an end of the range, as successes and failures are. By
+        default it is True if the cells and counts allow that. `context` may be a list of mappings
+        or a frame.
     """
 
     values: Floats

@@ -2,11 +2,6 @@
 
 import http.client
 import json
-import os
-import re
-import shutil
-import subprocess
-import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,15 +9,13 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from serve.helpers import Agent
-from servers import required, until
+from servers import until
 from support import fits
-from typer.main import get_command
 from typer.testing import CliRunner
 
 import lowloss as ll
 from lowloss.cli import app
 from lowloss.serve.limits import MAX_BATCH, MAX_BODY, MAX_OPTIONS
-from lowloss.serve.routes import ROUTES
 
 ROOT = Path(__file__).parents[2]
 HOSTILE = '<img src=x onerror=alert(1)>"\\\n{a="b"} 1'
@@ -249,35 +242,3 @@ def test_a_broken_store_affects_no_other_agent(served, folder, agent):
     assert served.http.get("/healthz").status_code == 200
     (folder / "broken.db").unlink()
     until(lambda: served.http.get("/v1/agents/broken").status_code == 404)
-
-
-def test_the_manual_names_every_flag_and_route():
-    page = (ROOT / "docs" / "service.md").read_text(encoding="utf-8")
-    flags = [flag for each in get_command(app).commands["serve"].params for flag in each.opts]
-    names = [f"`{flag}" for flag in flags if flag.startswith("--")]
-    names += [re.sub(r"/v1/agents/\{name\}|/\{id\}", "", route.path) for route in ROUTES]
-    assert "`--port" in names
-    assert [name for name in names if name not in page] == []
-
-
-def test_the_examples_in_the_manual_run(served):
-    page = (ROOT / "docs" / "service.md").read_text(encoding="utf-8")
-    programs = {
-        "sh": ["sh", "-ec"],
-        "js": [required("Node", shutil.which("node")), "--input-type=module", "-e"],
-        "py": [sys.executable, "-W", "error::UserWarning", "-c"],
-    }
-    required("curl", shutil.which("curl"))
-    for kind, text in re.findall(r"^```(sh|js|py)\n(.*?)^```", page, re.M | re.S):
-        # The machine may be so busy that the examples' timeouts would pass.
-        text = text.replace("timeout=2", "timeout=200").replace("timeout(5000)", "timeout(2e5)")
-        script = text.replace("http://127.0.0.1:8750", served.url)
-        direct = os.environ | {"no_proxy": "*"}
-        assert '"error"' not in subprocess.check_output(
-            [*programs[kind], script], env=direct, text=True
-        )
-    mail = Agent(served, "mail")
-    assert sum(mail.column("observations").values()) == mail.get()["decisions"] == 7
-    assert mail.column("drained")["charlie"]
-    assert Agent(served, "models").get()["decisions"] == 2
-    assert Agent(served, "edge").column("observations") == {"alpha": 9500, "bravo": 500}

@@ -46,7 +46,23 @@ class Minimizer(Protocol):
 
 
 class Actions(Description, ABC):
-    """A set of actions over `options`: the base of `Choose`, `Paths` and the rest."""
+    """A set of actions over `options`: the base of `Choose`, `Paths` and the rest.
+
+    Notes:
+        Each round the policy gives every option a cost, and the set finds the cheapest action. So
+        only `Explicit` holds a list of actions. `options` gives the options in order. Nodes and
+        groups may also be named by floats or tuples. A set may have 1,000,000 options. One with no
+        action is refused when it is built, and so is an `available` that leaves none.
+
+        Ties are broken at random, by a rule that favours no option. Totals tie when they differ by
+        at most 1e-12 of their size. `Choose`, `Groups`, `Explicit` and `Paths` without cycles are
+        uniform over the tied actions, and under `Scenarios` always give exact probabilities.
+
+        The paper gives every action exactly m options. Where sizes run from k to m, add m - k
+        options that never lose, and pad each action with them. No loss changes, and Thompson
+        sampling without a threshold chooses as before. So the paper's bounds hold with d + m - k
+        options. You do not add the padding yourself.
+    """
 
     options: tuple[Option, ...]
     # Bounds on the size of an action. They are equal only if every action has that size.

@@ -16,7 +16,7 @@ from lowloss.compiled.random import Rng
 
 
 class Choose(Actions):
-    """Any `m` of the `options`. Ties are broken uniformly over the cheapest actions."""
+    """Any `m` of the `options`. A number d stands for the options 0 to d - 1."""
 
     m: int
     _uniform_ties = True

@@ -34,9 +34,18 @@ _MOST_TO_EXPLAIN = 50
 class Constrained(Actions):
     """The sets of `options` that meet every one of `constraints`, and have size `m` if it is given.
 
-    A constraint is (weights, sense, bound), such as ({"a": 3, "b": 5}, "<=", 6): it bounds the
-    total weight of the action. Options that it does not name weigh 0. HiGHS finds the cheapest
-    action. Costs closer than about 1e-10 of the largest tie, and every tied action has a chance.
+    A constraint is (weights, sense, bound), such as `({"a": 3, "b": 5}, "<=", 6)`. The sense is
+    "<=", ">=" or "==". A solve takes milliseconds, where the other sets take microseconds.
+
+    Notes:
+        Options that a constraint does not name weigh 0. Picking nothing never loses, so constraints
+        that allow it are refused. HiGHS finds the cheapest action, in 60 s at most, unless the `m`
+        cheapest options will do. Its answer is checked to 12 digits. Costs closer than about 1e-10
+        of the largest tie, and every tied action has a chance.
+
+        Probabilities and thresholds need many solves a decision, so pass `probabilities=False` to
+        an agent that does not log them. Some releases of HiGHS print a harmless line that begins
+        `HighsMipSolverData::`.
     """
 
     constraints: tuple[Constraint, ...]

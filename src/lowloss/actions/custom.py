@@ -20,10 +20,16 @@ Minimize: TypeAlias = Callable[[dict[Option, float]], Iterable[Option] | None]
 class Custom(Actions):
     """The actions that your function `minimize` picks among.
 
-    It is given {option: cost}, in the order of `options`, and returns the options of the action
-    whose total is least. Costs may be negative. An option that is not available costs infinity;
-    if every action holds one, return such an action or None. Give `m` if all actions have that
-    size. To break ties at random, each cost is raised by up to 1e-12 of the largest.
+    It is given {option: cost}, and returns the options of the cheapest action. Costs may be
+    negative, and are infinite for options that are not available. Give `m` if all actions have that
+    size.
+
+    Notes:
+        If every action holds an unavailable option, return such an action or None. An answer that
+        is empty, has the wrong size, or holds an unknown or repeated option is an error. To break
+        ties at random, each cost is raised by up to 1e-12 of the largest. Exact analysis needs a
+        list of the actions, so use `Explicit` there. `testing.check_actions` tests your function
+        against brute force, on at most 20,000 actions.
     """
 
     minimize: Minimize

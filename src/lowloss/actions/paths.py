@@ -28,10 +28,20 @@ from lowloss.compiled.jit import State
 class Paths(Actions):
     """The paths from `source` to `target` that repeat no node. `edges` is {option: (tail, head)}.
 
-    A chosen path lists its edges in order of travel. It is exactly the cheapest, unless sampled
-    costs make some cycle's total negative. That problem is NP-hard, so the negative costs of edges
-    that lie on cycles then count as zero. Ties are uniform in a graph without cycles; in one with
-    cycles every tied path has a chance.
+    Edges lead one way, and a chosen path lists them in order of travel.
+
+    Notes:
+        Cycles and parallel edges are allowed, and an edge that no path can use is never picked.
+        Without cycles, a round is one pass over the edges, is exact for all costs, and breaks ties
+        uniformly. So leave out edges that you would never use. With cycles it runs Dijkstra's
+        algorithm, or Bellman-Ford if a sampled cost is negative, and every tied path has a chance.
+
+        If sampled costs make some cycle's total negative, the problem is NP-hard. The negative
+        costs of edges that lie on cycles then count as zero. Self-loops, cycles through the source
+        or the target, and cycles off every walk between them are ignored.
+
+        The longest path is NP-hard to find too. So with cycles, the bounds' m assumes that a path
+        can visit every node of each strongly connected component that it enters.
     """
 
     edges: dict[Option, tuple[Node, Node]]

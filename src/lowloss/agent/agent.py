@@ -46,27 +46,25 @@ def _local(verb: type[Verb[Any]]) -> Callable[..., Any]:
 
 @with_methods(_local)
 class Agent(Methods, Calls):
-    """Chooses actions, and learns from the losses that you report. Threads may share one.
+    """Chooses actions, and learns from the outcomes that you report. Threads may share one.
 
-    With no `prior` or `policy` it picks them itself. `history` informs the prior and uses up no
-    rounds. With `probabilities=False`, decisions are faster and carry no probabilities.
-
-    `store` is a SQLite file or a PostgreSQL URL, which any number of processes may share. It is
-    created at once, or resumed if it holds this same agent.
-
-    With an `objective`, report each try as an `Outcome`: failures, latency and cost are learned
-    apart, and weighed when choosing.
-
-    Otherwise outcomes lie in `range`, and with `rewards` higher is better; both default to the
-    history's.
-
-    With `round_length` ("1m", seconds, a timedelta, or "auto" for the history's), rounds follow
-    the clock and many decisions share one. A decision still open `expire_after` later expires,
-    and its unreported options count as `expired_outcome` if that is given.
-
-    `limits` says what each option may be given. `costs` gives known prices, in the outcomes'
-    units, which count against an option when choosing. `timeout` is how long a call waits for
-    the store. If `features` lists names, a context with any other is refused.
+    Args:
+        prior: By default, one fitted to `history`, or else a broad one.
+        policy: By default, `Tracking()`.
+        objective: The weights of failures, latency and cost. Each try is then an `Outcome`.
+        history: A table of past outcomes. It informs the prior, and counts in no total.
+        horizon: The number of rounds, if it is known. It cannot go with `round_length`.
+        probabilities: With False, decisions are faster and carry no probabilities.
+        store: A SQLite file or a PostgreSQL URL, which processes may share.
+        range: The least and the greatest outcome. By default the history's, or 0 and 1.
+        rewards: Whether higher outcomes are better. By default, as in the history.
+        round_length: With it, rounds follow the clock. Without it, each decision is a round.
+        expire_after: How long a decision may stay open.
+        expired_outcome: What an expired decision's unreported options count as.
+        limits: A `Limit` by option.
+        costs: A known price by option, which counts against it when choosing.
+        features: The only names that a context may have.
+        timeout: How long a call waits for the store.
     """
 
     def __init__(

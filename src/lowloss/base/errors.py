@@ -5,7 +5,10 @@ import warnings
 
 
 class LowlossError(ValueError):
-    """Base of every error that input can cause. The message names the value and the cause."""
+    """A `ValueError`, and the base of every error that input can cause.
+
+    The message names the value and the cause, and the state stays as it was.
+    """
 
 
 class TooLarge(LowlossError):

@@ -54,6 +54,12 @@ class Objective(_Amounts, frozen=True):
 
     The agent minimises the expected worth of all the tries that it takes to serve a request. An
     answer that takes more than `deadline` seconds counts as failed.
+
+    Notes:
+        A failed try is never worth less than serving the request elsewhere, so an option that fails
+        quickly never looks good. Cost is learned in proportion to the `units` given to `choose`. A
+        known price replaces it, and likewise counts `per_cost` times. New weights apply at once,
+        and a new deadline applies to later reports.
     """
 
     failure: float = 1

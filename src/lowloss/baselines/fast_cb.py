@@ -19,7 +19,9 @@ _LEAST_FORECAST = 1e-12
 
 
 class FastCB(_Regressing):
-    """Play option i with chance y_b / (A y_b + γ (y_i - y_b)), and b with what is left.
+    """Logistic regression on context, with chances that fall as the gap to the best grows.
+
+    Play option i with chance y_b / (A y_b + γ (y_i - y_b)), and b with what is left.
 
     y holds the forecast losses of the A options on offer, and b is the least. From Foster and
     Krishnamurthy (2021), "Efficient first-order contextual bandits". If the true means are among

@@ -26,7 +26,9 @@ class _Linear(_Regressing):
 
 
 class LinUCB(_Linear):
-    """Play the action with the greatest θ·x + `alpha` √(xᵀ A⁻¹ x), summed over its options.
+    """Ridge regression on context, with a bonus for uncertainty.
+
+    Play the action with the greatest θ·x + `alpha` √(xᵀ A⁻¹ x), summed over its options.
 
     Each option has a ridge regression of its reward, 1 - loss, on the request's features x, with
     A = `ridge` I + Σ x xᵀ: Algorithm 1 of Li, Chu, Langford and Schapire (2010), "A
@@ -52,7 +54,9 @@ class LinUCB(_Linear):
 
 
 class LinearThompson(_Linear):
-    """Play the best action for weights drawn from N(θ, `scale`² A⁻¹), with θ and A as in `LinUCB`.
+    """Thompson sampling from a ridge regression on context.
+
+    Play the best action for weights drawn from N(θ, `scale`² A⁻¹), with θ and A as in `LinUCB`.
 
     From Agrawal and Goyal (2013), "Thompson sampling for contextual bandits with linear payoffs",
     with one block of weights an option. Their bound needs a far larger scale than works well.

@@ -14,7 +14,9 @@ from lowloss.policies.base import Chooser, Law, Setting, Turn
 
 
 class PerturbedLeader(_Stepping):
-    """Play the cheapest action under η L - Z, with a fresh exponential draw Z for each option.
+    """Follow the perturbed leader, with geometric resampling.
+
+    Play the cheapest action under η L - Z, with a fresh exponential draw Z for each option.
 
     L sums estimates K × loss, where K counts further draws of the action until one holds the
     option again, up to M. From Neu and Bartók (2016), "Importance weighting without importance

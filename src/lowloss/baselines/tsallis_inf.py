@@ -14,7 +14,9 @@ from lowloss.policies.base import Law, Policy, Setting, Turn
 
 
 class TsallisINF(Policy):
-    """Play option i with chance 4 / (η (L_i - x))², where x makes the chances sum to 1.
+    """Follow the leader, regularised by Tsallis's entropy.
+
+    Play option i with chance 4 / (η (L_i - x))², where x makes the chances sum to 1.
 
     L sums the losses divided by their chances, and η = 2 / √t in round t, with or without a
     horizon. From Zimmert and Seldin (2021), "Tsallis-INF", whose Theorem 1 bounds the expected

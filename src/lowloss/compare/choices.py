@@ -1,4 +1,9 @@
-"""A log of what was chosen: how to tell one from a full table, and what it supports."""
+"""A log of what was chosen: how to tell one from a full table, and what it supports.
+
+A file is such a log if most rounds show no more options than an action holds. Averages from `every`
+are a full table if every option had at least half the rows of the commonest in 90% of the rounds,
+as with probes.
+"""
 
 from dataclasses import dataclass
 

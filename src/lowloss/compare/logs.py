@@ -1,4 +1,10 @@
-"""The comparison behind `lowloss replay` for a log of choices, on the log's real outcomes."""
+"""The comparison behind `lowloss replay` for a log of choices, on the log's real outcomes.
+
+A policy's interval is widened in two ways. One outcome stands for many requests, so it allows for
+failures that the log happened to miss. And a live agent chooses at every request, so its hopeful
+end reaches to what one would get by knowing each option's previous outcome. The figure thus errs
+against lowloss, and a gain is claimed only if the other end shows one.
+"""
 
 from dataclasses import replace
 

@@ -3,6 +3,11 @@
 A policy makes one choice a window. It is shown the latest real outcome of what it chose, and is
 charged the mean of that option's real outcomes in the window. It has seen none of those when it
 chooses, so it cannot gain from an outcome that is used twice. The method is ours.
+
+The windows are the shortest in which every option usually has a fair part of its traffic. A window
+with no outcome is charged the option's next one, and shows an earlier one. After a few such windows
+the router is taken to have avoided the option, which is then charged the worse of its outcomes
+before and after.
 """
 
 import math

@@ -1,1 +1,34 @@
-"""The glue that lets one source run compiled by Numba, or as plain Python."""
+"""The glue that lets one source run compiled by Numba, or as plain Python.
+
+Writing compiled code:
+
+- `@state(Interface)` on a `NamedTuple` compiles its methods and adds the interface's defaults.
+  `@kernel` does the same for a function. Arguments are positional. States may hold states.
+- Compiled code cannot allocate, return an array or assign one array to another. Keep scratch arrays
+  in the state, and write loops.
+- Whatever changes lives in writable arrays; a changing number is an array of one cell. Mark what
+  never changes with `arrays.constant`. `memory.pack` then lays the state out in one block.
+- Each new combination of argument types compiles once. `jit.bind` skips the check of types on hot
+  paths, and `jit.bind_to` also converts one state only once.
+- `@plain_state(Interface)` makes a state whose methods stay Python. The layers above it then run
+  their source as Python, and all else stays compiled.
+- Each level of inlined methods is optimised again, so long code compiles faster as a `@kernel` on a
+  few arrays.
+- Two states may not share a class name, because Numba would confuse them. Only kernels can call
+  kernels; a plain `numba.njit` function cannot.
+- Build a constant table with `math`. NumPy's `exp` and `log` round differently from one CPU to the
+  next, and the table's hash would differ with them.
+
+`NUMBA_DISABLE_JIT=1` runs everything as Python, for a debugger. `NUMBA_OPT=0` compiles sooner, to
+code that runs several times slower.
+
+We override none of Numba's private methods, but these names are outside its documented interface.
+They are why pyproject.toml admits a new release of Numba only after the tests have passed on it.
+
+- calls.py: the typing templates.
+- parts.py: `compile_extra`, `Flags`, `CodeLibrary` and its `_ensure_finalized`, function
+  descriptors and `call_internal`.
+- machine.py: `_dynfunc.make_function`, `Environment` and the CPU target's context.
+- held.py: the boxing context's `pyapi`, and `get_abi_sizeof`.
+- cache.py: `global_compiler_lock`.
+"""

@@ -1,4 +1,9 @@
-"""Files named by a hash of what made them, so that any process may use any that it can read."""
+"""Files named by a hash of what made them, so that any process may use any that it can read.
+
+A folder may be read-only, belong to another user, or be copied to another path or machine. A
+damaged file is compiled again. With no folder to write to, each process compiles what it cannot
+find. Nothing is ever removed.
+"""
 
 import contextlib
 import os

@@ -34,8 +34,9 @@ def stderr(values: Floats) -> float | None:
 class Result:
     """The outcome of `simulate` or `replay`.
 
-    Its attributes count losses on the scale [0, 1] an option and round. `to_frame`, `plot` and
-    the notebook view are in the units that the table was read in.
+    `loss_curve` and `regret_curve` are runs × `checkpoints`. `shares` is checkpoints × options: how
+    often each was chosen since the last checkpoint. Attributes count losses in [0, 1], while frames
+    and plots are in the table's units.
     """
 
     checkpoints: Ints
@@ -67,10 +68,12 @@ class Result:
 
     @property
     def options(self) -> tuple[Option, ...]:
+        """The names of the options, in the order of `shares`."""
         return self._job.setting.actions.options
 
     @property
     def policy(self) -> Policy:
+        """The policy that was played."""
         return self._job.policy
 
     @property

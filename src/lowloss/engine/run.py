@@ -52,6 +52,19 @@ def simulate(
     and on a Dask cluster too, given its `scheduler` as an address or a client. `checkpoints` is
     the number of points in the curves. `progress` is called now and then with the rounds done and
     the rounds in all.
+
+    Notes:
+        Run r depends only on the seed and on r, so more runs extend fewer. A game that calls your
+        own Python uses one thread unless you ask for more. A cluster's workers need the same
+        release, and runs that a lost worker held are played again. Ctrl-C stops a run within a
+        second or so.
+
+        There are 100 checkpoints by default, and fewer past 10,000 runs or options. Memory never
+        grows with runs × rounds × options. The limits are 1,000,000 options, 1,000,000 runs, 1e12
+        rounds and 5e7 cells in a curve.
+
+        A `Bernoulli` table tosses a coin only when it is seen. So two policies with one seed meet
+        the same loss rates, but not the same coins.
     """
     job = simulation(
         actions,
@@ -113,6 +126,10 @@ def replay(
     from its start. With no prior and no policy, they are chosen as `Agent` chooses them. A blank
     cell is an option not on offer; a fixed action is charged the round's mean for it. The other
     arguments are as in `simulate`.
+
+    Notes:
+        A table's `available` mask, if it has one, decides what is on offer. A round that offers no
+        action is an error. Columns that the action set does not name are left out.
     """
     actions, policy = as_actions(actions), policy_of(policy)
     table = as_table(table, "table").select(actions.options)

@@ -1,4 +1,10 @@
-"""Total losses in the user's units."""
+"""Total losses in the user's units.
+
+With costs, a total is the sum of the chosen outcomes. With rewards, it is the sum of their
+shortfalls from the top of the range. On paths of different lengths, a replay widens a range that
+starts above 0 to 0, which keeps paths comparable. With a given prior, or a range that starts below
+0, the total is then the sum of the outcomes' excess over the range's low end.
+"""
 
 from dataclasses import dataclass
 

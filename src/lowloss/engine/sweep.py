@@ -31,6 +31,13 @@ def sweep(
 
     `out` ends in .parquet or .csv. Finished cells are kept in the folder `out` + ".cells", so
     that a sweep that was interrupted, or extended, plays only the cells that it lacks.
+
+    Notes:
+        A `kind` is a class of `lowloss`, `lowloss.baselines` or `lowloss.theory`, and the other
+        keys are its arguments. Unless the plan gives them, `seed` is 0, `runs` 100 and `choose` 1.
+        Every cell is checked before any is played, uses the plan's seed, and equals `simulate` with
+        that seed. A kept cell is named by a hash of all that decides it, the release included. A
+        plan may have 10,000 cells and 1e8 runs in all.
     """
     out, parsed = Path(out), read_grid(Path(plan))
     if out.suffix.lower() not in (".parquet", ".csv"):

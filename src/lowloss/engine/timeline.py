@@ -5,6 +5,10 @@ is worked out again from a save before that place. Replays are paid for from a b
 report adds to, so the work per report is bounded however late reports come: while the budget is
 short, a late report waits for the next replay if there is newer word of its options. If there is
 none it is applied as if it were the newest, and that replay puts it in its place.
+
+The result is exactly that of reports in order whenever no decision is open. A report from before
+the window counts as if it were made at the window's start. `Bernoulli` and `Scenarios` need none of
+this, since order never matters to them.
 """
 
 from typing import Any, NamedTuple

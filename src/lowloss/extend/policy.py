@@ -35,6 +35,21 @@ class CustomPolicy(Policy):
 
     With `uses_prior`, the game's prior learns for it, and `learn` may be left out. To choose, it
     can then read `turn.draws(count)` from the posterior, and the default model's `turn.forecast`.
+
+    Notes:
+        Costs may be infinite, and those of options not on offer are ignored. An agent's own `costs`
+        are added to them, scaled to [0, 1]. Probabilities are scaled to sum to 1 over the options
+        on offer, and are logged exactly. Neither method is called for a pinned decision or a sticky
+        repeat.
+
+        History comes first, through `learn`, as the rounds up to -1. `turn.chosen` is empty for
+        history, `record` and `evaluate`. In an agent's `learn`, `turn.available` is the latest
+        offer.
+
+        `turn.draws(count)` is count × options draws of the present mean losses. `turn.forecast` has
+        these arrays by option: `mean`; `usual`, the mean while it is up; `doubt` and `noise`, the
+        standard deviations of that and of one outcome; and `down`, a chance. Neither allows for
+        context.
     """
 
     start: Start

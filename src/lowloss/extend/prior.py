@@ -28,6 +28,10 @@ class CustomPrior(Prior):
     `sample_totals(horizon, rng)` draws each option's total over all rounds, for `Thompson` with a
     horizon, which otherwise uses `sample`. `table(horizon, rng)` draws rounds × options losses
     from the prior, so that `simulate` needs no `truth`.
+
+    Notes:
+        `update` is called as reports arrive, so in an agent `round` may go back. History counts as
+        the first rounds. Without `expected`, 256 draws are averaged. `check_prior` needs `table`.
     """
 
     start: Start

@@ -2,6 +2,12 @@
 
 All have the form Σ π b + Σ w (ℓ − b): a baseline b for every option that the policy may play,
 and a weighted correction for those that the log did play. The interval is ours; see `margin`.
+
+Here π is the policy's chance to play an option, p the log's, and w = π / p. The baseline is an
+outcome of 0, or the nearest end of the range, for inverse propensity; the weighted mean loss for
+the self-normalised estimate; and the option's moving average for the doubly robust one. With
+nothing unsupported or missing, the first and the last are unbiased however the log adapted and the
+losses drifted, until they are clipped to the range.
 """
 
 from collections.abc import Callable

@@ -104,6 +104,28 @@ def evaluate(
         **reading: For a file, `probability_column` and these arguments of `read_table`: `range`,
             `rewards`, `where`, `failure`, `time_column`, `option_column`, `outcome_column`,
             `ignore`, `context`, `date_order`, `decimal`, `encoding`, `sheet`, `format`, `pattern`.
+
+    Notes:
+        Fixed chances sum to the action's size. In any m of d, the chance of an option not on offer
+        goes to the policy's other options, and then to the rest. A policy that learns sees each
+        outcome no sooner than it was reported. Baselines that must learn in turn are refused.
+
+        Rounds from `record`, cancelled or pinned decisions and sticky repeats are not weighed, but
+        their outcomes still inform guesses and policies that learn. Where the log is silent,
+        because an option had no chance or its outcome never came, the value uses a guess and the
+        interval allows for any loss. If the latest outcomes are still coming in, the log is cut
+        where that gives the narrowest interval.
+
+        A table's rows are joined into actions by a column `decision`. Otherwise the round joins
+        them, if all rounds hold the same number of distinct options or actions hold several. A log
+        with a `chosen` column must have a row for every option of every decision, and may hold
+        100,000,000 of those, as may a store. An export is judged by its `loss` column, or by
+        `outcome` if you pass `range` or `rewards`.
+
+        A log of the chosen options alone is assumed to have given each a chance throughout. A
+        probability of 1, or a gap far longer than the weights explain, counts as `unsupported`.
+        Weights that clearly sum to too much get a note. Starvation that is both brief and scattered
+        passes these checks, and then the intervals can be too narrow.
     """
     policy = Uniform() if policy is None else policy
     policy = policy if isinstance(policy, Mapping) else as_policy(policy)

@@ -5,6 +5,9 @@ winners. *Likely* options are drawn every round. Any other falls below the cut w
 at most w, the mass of an envelope over its lower tail, so it is looked at with chance w, and then
 accepted or rejected. If fewer than m fall below the cut, the rest are drawn given that they lie
 above it. The cut decides the speed, and has no bearing on the law of the action.
+
+The sampler is ours, not the paper's. It serves semi-bandit feedback with m up to 64 and up to d/4,
+no threshold and no reported probabilities. The plain one serves the rest.
 """
 
 import math

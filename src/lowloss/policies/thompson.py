@@ -69,9 +69,27 @@ class _Sampling(Policy):
 class Thompson(_Sampling):
     """The paper's algorithm: play each action with its chance to be best over the whole horizon.
 
-    With `target="rate"`, or with no horizon, it samples long-run loss rates instead, which is
-    the textbook sampler. `threshold` is γ of section 7: options whose chance is at most γ are
-    never played. Where the law of the action cannot be computed, `pool` draws stand in for it.
+    With `target="rate"`, or with no horizon, it is the textbook sampler. `threshold` is γ of
+    section 7: options whose chance is at most γ are never played. Where the chances cannot be
+    computed, `pool` draws stand in for them.
+
+    Notes:
+        Removing a rare option can make its partners rare, so removal repeats until none is left
+        (eq. 38), and the other actions' chances are scaled to sum to 1 (eq. 61). A threshold of 1/d
+        or more could remove everything, and is refused.
+
+        Probabilities are exact under `Scenarios`, if the action set can count its ties or each
+        table has one best action. They are exact to about 1e-9 under `Bernoulli` with one option a
+        round, until options × the width of their totals passes 2,000,000 or a count passes 1e9.
+
+        A pool has 128 draws by default, fewer past 100 options, and 16 at least or with your own
+        Python. An option with chance p is missing from it with chance (1 - p)^pool, and is then
+        logged with probability 0. The log tells such a zero from one that was imposed. With a
+        threshold the pool has 32/γ draws, so a chance near γ is known to about 18%. It may hold
+        4,000,000 options in all.
+
+        `agent.probabilities()` averages several pools, so it is finer than a decision's. With
+        `probabilities=False`, an agent chooses as the first run of `replay` does from that seed.
     """
 
     target: Literal["horizon", "rate"]

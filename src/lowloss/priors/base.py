@@ -129,7 +129,7 @@ class Source(Protocol):
 
 
 class Prior(Description, ABC):
-    """A probability law over whole tables: the base of `Bernoulli`, `Outages` and the rest."""
+    """A distribution over whole tables of losses: the base of `Bernoulli` and the rest."""
 
     # Whether the order in which observations arrive is of no account to the posterior.
     _orderless: ClassVar[bool] = False

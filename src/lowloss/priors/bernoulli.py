@@ -22,8 +22,12 @@ class Bernoulli(Prior):
     """Each option loses 1 at a rate of its own, drawn once from Beta(a, b), and otherwise 0.
 
     `a` counts losses and `b` successes. Each is a number, a list in the action set's order, or a
-    mapping by option, in which the key None stands for every other option. The posterior is
-    exact for losses of 0 and 1. A loss x between them counts as x of a loss and 1 - x of a success.
+    mapping by option, in which the key None stands for every other option.
+
+    Notes:
+        Both lie between 1e-6 and 1e15. The posterior is exact for losses of 0 and 1. A loss x
+        between them counts as x of a loss and 1 - x of a success, which is a rule and not Bayes'
+        theorem.
     """
 
     a: PerOption

@@ -40,6 +40,17 @@ class Particles(Prior):
 
     Losses must be independent given the state. The posterior is approximate: a bootstrap filter
     of `count` particles, which warns when their effective number collapses.
+
+    Notes:
+        Put all that couples the losses, such as the hour or a shared shock, in the state. The error
+        shrinks as 1/√`count`. Particles are resampled when fewer than half are effective, and the
+        warning comes when fewer than 2% are. A parameter that `step` never changes loses its
+        variety with each resampling, so let it move a little.
+
+        The functions run as Python, and idle rounds are stepped one by one. For each decision,
+        `Thompson` simulates a drawn particle to the horizon, or 100 rounds ahead for
+        `target="rate"`. `Tracking` averages 8 drawn particles over 5 rounds, since the model does
+        not say which parts of its state will last.
     """
 
     start: Start

@@ -21,6 +21,10 @@ class Scenarios(Prior):
 
     `tables[k][round][option]` lists options in the action set's order, and sets the horizon.
     Tables may be correlated in any way over rounds and options. The posterior is exact.
+
+    Notes:
+        A report that is further than 1e-9 from every remaining table is impossible. It raises an
+        error, and changes nothing.
     """
 
     tables: Floats

@@ -87,6 +87,72 @@ def read_table(
         decimal: "." or ",", for numbers such as 1,234.
         encoding: The encoding of a text file.
         sheet: The sheet of a workbook that has several.
+
+    Notes:
+        Text: cells are separated by commas, semicolons, tabs or bars, or as a first line `sep=;`
+        says. A byte-order mark, any line ends, spaces round cells, empty rows, a trailing
+        separator, a title above the header, repeats of the header and lines that start with `#`
+        make no difference. Names keep their case and script, and accents are composed (NFC).
+
+        JSON: objects, one after another or in an array, which may be the only such array of an
+        outer object. A missing key is a blank. A page of an API's reply gets a warning if its
+        `total`, `total_pages`, `has_more` or `next` says that there is more.
+
+        Frames and arrays: a `DatetimeIndex` is the time, and no pandas index is ever an option. An
+        array's options are 0, 1 and so on; for other names, use `LossTable`.
+
+        Cells:
+        - Numbers: 0.5, 0,5, 5e-1, 1,234.5, 1.234,5 or 1 234,5, with one decimal mark in a table.
+          1,234 is read only if another cell shows the mark. Between commas and in JSON, 1.234 is a
+          fraction. 50% is 0.5. "true" and "yes" are 1, and "false" and "no" are 0.
+        - Blanks: nothing, NA, N/A, #N/A, NaN, null, None, undefined, a dash, or SQL's backslash-N.
+        - Dates: 2024-03-13, 2024/03/13, 13.03.2024, 3/13/24, 13 Mar 2024, March 13, 2024 or
+          20240313. 03/04/2024 is read only if other dates settle the order. With dots, the day
+          comes first. Month names are English.
+        - Times, after the date or in their own column: 13:00, 13:00:05.25 or 1:00 PM. Zones are
+          converted to UTC. Unix times run from seconds to nanoseconds, from 1979 on.
+        - A spreadsheet's day numbers, such as 46094.5, for 2010 to 2049. Whole ones count only in a
+          column called "date". Other numbers in a time column just put the rounds in order.
+
+        Columns:
+        - The time has dates in it, or a name such as "timestamp".
+        - An index has a name such as "round", "step" or "id"; or is a first column with no name; or
+          counts up by one outside the range. Text under a name such as "notes" is left out.
+        - A long log's option has a name such as "provider" or "upstream_addr", or is the one column
+          of text beside one of numbers. It is never constant, unless it is called "option".
+        - A long log's outcome has a name such as "loss" or "latency", or is the one column left,
+          ids aside. A "round" column groups its rows, unless you pass `every`.
+        - In a wide table every other column is an option, and so are "t", "n", "no" and "id" when
+          they hold losses.
+
+        Rounds: rows are sorted by time. Those of `every` start at midnight UTC, and weeks on
+        Monday; a period with no row gives no round. Requests that share a time are put a
+        microsecond apart. Rows share a round only if their features are equal. A feature is read as
+        numbers, truth values or JSON arrays if all its cells are such, and codes with a leading
+        zero stay text.
+
+        Conditions: names may be in any case, and "reply.code" reaches into a column of JSON
+        objects. Numbers and times may be used as text too. Times with no zone are UTC. A blank cell
+        makes a comparison NULL: `where` then drops the row, and `failure` leaves its outcome blank,
+        or asks for `is true` or `is not false` if that would leave little but failures. A cell that
+        misses the condition's text only by case, width or a last full stop is refused. So are
+        subqueries, comments and more than 10,000 characters.
+
+        Refused, with the fix:
+        - a repeated time in a wide table, an option twice in a numbered round, a repeated column
+          name, names that differ only by case, and a row too short or too long;
+        - in a wide table, a column of text, of ids, or that could be an index; or columns of
+          several metrics, such as "ohio latency" and "ohio errors";
+        - formatted cells such as "12 ms", "1.2 K" and "$3", a totals row, and "#DIV/0!";
+        - a wide table of which a fifth of the names suggest success, until you give `rewards`;
+        - status words or codes as outcomes, and -1, which proxies log for no answer;
+        - a column such as "metric_name" with several values, or any that lists the same few values
+          for each time and option. With `every`, the latter is only a warning;
+        - `failure` alone beside a column such as "count", since a row counts as one request.
+
+        Warnings: over three quarters of the outcomes are failures; no row meets `failure`, or every
+        row of an option does; latencies stand beside statuses, so quick failures count as good; the
+        values hardly ever fall, like a counter's; errors are counted beside requests.
     """
     units = Units.of(range, bool(rewards))
     length = None if every is None else duration(every)

@@ -2,6 +2,11 @@
 
 Events are translated as they are read, since a store may be read without being upgraded. An
 upgrade changes the tables, and rewrites the checkpoint.
+
+To change the format, raise `FORMAT`, add the step here, and add real files of the new format to
+tests/agent/fixtures, as format_3.py there does. Those that are there must never be made again. The
+names and arguments of every stored class are part of the format, private priors included, and so
+are the fields of the agent's `Ledger`.
 """
 
 import json

@@ -2,6 +2,9 @@
 
 It borrows a connection for each transaction, and keeps nothing in the session. So the stores of
 a process can share a few, and a pooler may hand each transaction to another server process.
+
+Where the database's encoding is neither UTF8 nor SQL_ASCII, text that is not ASCII is stored as the
+character ESC and then Python's backslash escapes.
 """
 
 import math

@@ -42,10 +42,21 @@ def analyze(
 ) -> Analysis:
     """The expected regret of `policy` (by default `Thompson()`) under `prior`, and its ratios.
 
-    For `Scenarios` this walks the game tree and is exact, with ties shared equally between the
-    best actions. A tree that is too large is refused. With `runs`, it follows that many sampled
-    runs instead: each node on them is still exact, and the means carry standard errors. `runs`
-    also serves `Bernoulli` and the other priors that know each single option's chance to be best.
+    For `Scenarios` this walks the game tree, and is exact. With `runs`, it follows that many
+    sampled runs instead, and fills `stderr`.
+
+    Notes:
+        Each node on a sampled run is still exact. `runs` also serves `Bernoulli`, `Decoys` and
+        `HiddenBits` with one option a round; those give `rounds` but no `nodes`.
+
+        Tied best actions share a table's weight equally. The theorems hold under any tie rule that
+        ignores the player's coins, but the figures depend on the rule. So an action set that breaks
+        ties unevenly can simulate to another regret.
+
+        The limits are 10,000 actions that can be best; 20,000 (round, revealed set) pairs; 2
+        million (posterior, revealed set, table) triples; and 50 million triples × (options +
+        actions). `runs` allows ten times the pairs and triples, and four times the product. Other
+        priors may have 1 million rounds × options a run, and 100 million in all.
     """
     actions, prior = as_actions(actions), as_prior(prior)
     policy = Thompson() if policy is None else as_policy(policy)

@@ -1,9 +1,32 @@
 """The regret bounds as plain arithmetic, with explicit constants.
 
 The paper states Theorems 7 to 15 up to O(·). The constants here come from following its steps and
-keeping them; docs/mathematics.md has the derivations. Throughout, d counts the options, T the
-rounds, `mean` is an upper bound on E[L*], and `cap` bounds L* almost surely. A parameter that only
-the analysis uses (γ, ε) may be an array: every entry then gives a valid bound.
+keeping them. Throughout, d counts the options, T the rounds, `mean` is an upper bound on E[L*], and
+`cap` (c) bounds L* almost surely. A parameter that only the analysis uses (γ, ε) may be an array:
+every entry then gives a valid bound.
+
+Derivations. Write g(i) for how much lower option i's expected loss in a round is, given that i is
+in the best action, or 0 if it is not lower. For plain sampling, r ≤ Σ p g. Let h = -Σ p log p.
+
+- √T bounds. Seeing option i with chance q lowers h by at least 2 p q g², by Pinsker's inequality.
+  Cauchy–Schwarz leaves the factor Σ p/q, which is at most d, or mas with a graph. For eq. 72,
+  options with p < 1/(dT) cost at most 1 in all, and the rest meet its assumption. That inequality
+  is quoted by the paper, and is not proved again here.
+- A, an option's cost while p ≤ γ. Fix the table, and let N be that cost so far. Then exp(N − (e −
+  1) γ × its loss while rare) is a supermartingale, so E[p e^N] ≤ exp((e − 1) γ c). Once N is log T
+  past that exponent, the option is expected to be played once more at most.
+- B(x), an option's loss while common, weighted by the chance that it holds a rank whose total is at
+  most x, given that it is in the best action. Let U be the importance-weighted estimate of that
+  loss. For λ > 0, the chance of such a rank times exp(λγU − γ (e^λ − 1) x) lies under a
+  supermartingale that starts at 1 or less. Doob's inequality and an integral over U give (e^λ − 1)
+  x / λ + k / (λγ) + 1/γ, with k = 2 + log(1/γ). Bernstein's choice of λ gives B.
+- Theorems 7, 8, 10 and 11. Rare options cost d A. On the others apply Cauchy–Schwarz: one factor is
+  the potential's rise (Proposition 4), and Hölder's inequality splits the other between d B and the
+  player's own loss, L + R. The rank blocks share that loss, which gives the powers in C.
+- Theorems 9 and 12. Split p g in the shares ε : p. The first parts add up to at most X. The second
+  go through Proposition 4 with the potential −log(p + ε). No cap is needed.
+- Theorems 13 and 14. Rare options are never played, so d A drops out, and T with it. The others are
+  played at most ρ = 1 / (1 − γ d) times too often.
 """
 
 import math

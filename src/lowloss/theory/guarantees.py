@@ -75,6 +75,14 @@ def bounds(
 
     The arguments are those of `simulate`; `truth` may also be a table that is replayed. With
     `prior=None` the bounds cover every prior with E[L*] ≤ `best_loss` and L* ≤ `max_best_loss`.
+
+    Notes:
+        E[L*], the cap on L* and the best action's chances are exact for `Scenarios`. For
+        `Bernoulli`, E[L*] is bounded from above and the cap is m T. Where the chances are not known
+        exactly, or actions differ in size, the worst case is taken.
+
+        A graph's numbers are exact for components of up to 40 options (α) or 16 (mas), on the 100
+        commonest graphs. Otherwise they are upper bounds, named `…_at_most` in `parameters`.
     """
     actions = as_actions(actions)
     policy = Thompson() if policy is None else as_policy(policy)

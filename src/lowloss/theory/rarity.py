@@ -40,7 +40,10 @@ class LossEstimates:
 
 
 def split_rare(best_actions: Mapping[tuple[Option, ...], float], threshold: float) -> RareSplit:
-    """Split the options of `best_actions`, a law such as `Analysis.best_actions`, at γ."""
+    """The `rare` options (eq. 38), the chance `dropped`, and the chances to `play` (eq. 61).
+
+    `best_actions` maps each action to its chance, as `Analysis.best_actions` does.
+    """
     if not isinstance(best_actions, Mapping) or not all(isinstance(a, tuple) for a in best_actions):
         raise LowlossError(f"best_actions must map tuples of options to chances: {best_actions!r}.")
     law = chances("best_actions", list(best_actions.values()))

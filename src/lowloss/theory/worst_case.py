@@ -48,7 +48,12 @@ def minimax(
     feedback: str | Graph = "semi-bandit",
     max_best_loss: float | None = None,
 ) -> Minimax:
-    """Solve a game over every table of 0s and 1s, or over those with L* ≤ `max_best_loss`."""
+    """Solve a game over every table of 0s and 1s, or over those with L* ≤ `max_best_loss`.
+
+    Notes:
+        It is exact to the solver's 1e-7. The limits are 20 options × rounds and 1.2 million
+        coefficients: for two options, 8 rounds of full feedback or 6 of bandit feedback.
+    """
     actions, horizon = as_actions(actions), whole("horizon", horizon, 1)
     d = len(actions.options)
     if d * horizon > MAX_TABLE_CELLS:

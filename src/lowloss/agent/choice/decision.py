@@ -18,11 +18,11 @@ class _Origin:
 
 @dataclass(slots=True)
 class Decision(_Origin):
-    """One choice. Report its losses with `agent.observe(decision.id, ...)`.
+    """One choice: its `id`, its `round` and the chosen `options`.
 
-    `probabilities` holds each option's chance to be among `options`, or is None if the agent
-    keeps none. `pool` is the number of draws that they come from, or None if they are exact.
-    `overflow` says that a limit had to be passed.
+    `probabilities` holds each option's chance to have been chosen, or None if the agent keeps none.
+    `pool` is the number of draws behind them, or None if they are exact. `overflow` says that a
+    limit had to be passed.
     """
 
     id: str

@@ -3,6 +3,9 @@
 A *snapshot* holds the learner's memory. It is exact, but only the release that wrote it can read
 it. A *checkpoint* is JSON, with the belief written as a prior, so every later release can read
 it. Its form is part of the store's format.
+
+A checkpoint's belief, a prior and a window of recent losses, may differ slightly from the one in
+memory. The first worker of another release starts from it or, if there is none, from event 0.
 """
 
 import functools

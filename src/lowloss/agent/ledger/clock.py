@@ -3,6 +3,17 @@
 It follows the latest time that a call has had. Any call may have a wrong one, so a leap forward
 stays in doubt until a later decision or round goes on from it, and the clock goes back when later
 times contradict it.
+
+A step forward of over `SKEW` is accepted, since the agent may just have been idle. The clock goes
+back at once if the next time is nearer to where the step began, unless it already went back within
+the hour. It also goes back after three calls in a row that are behind it, and that span a minute or
+are decisions over an hour behind. A time that the machine's own clock bears out is taken as right,
+so backdated probes change nothing.
+
+Whatever was dated later moves back with the clock, pins and drains included, but what expired stays
+expired. After a leap of over 30 days, or ten rounds if that is longer, to a time far from the
+machine's, nothing expires until a later decision confirms it. Pruning counts back only from a
+confirmed time.
 """
 
 from msgspec import Struct

@@ -20,12 +20,27 @@ _MOST = 10**15
 class Limit(Description):
     """What one option may be given, by all the workers of an agent together.
 
-    `per_second` is a rate of decisions, with a burst of one second's worth, and at least one.
-    `in_flight` caps its open decisions. Its chance to be in each decision stays between
-    `min_share` and `max_share`.
+    `per_second` is a rate of decisions, and `in_flight` caps the open ones. The option's chance in
+    each decision stays between `min_share` and `max_share`. The others are quotas, over a sliding
+    window, which may be spent in a burst.
 
-    The others are quotas, which may be spent in a burst: decisions in any minute and in any 24
-    hours, and the sum of their `units` in any minute.
+    Notes:
+        The rate is a token bucket that starts full. It holds one second's worth, and at least one
+        decision. A report, a cancellation or an expiry frees a place in flight.
+
+        An option at its rate, quota or cap is not chosen, even if it has a `min_share`. Traffic
+        above a `max_share` goes where the policy would send it without that option. Traffic to meet
+        a `min_share` is taken from the others, in proportion. Shares need `Choose`, and apply only
+        while the option is on offer.
+
+        An overflow exceeds as few limits as it can, by as little as it can, and is not charged to
+        the option's rate or quotas.
+
+        `units_per_minute` limits the sum of `choose(units=)`, which `Outcome.units` corrects. A
+        request never goes to an option whose whole quota is smaller; if that leaves no action, it
+        is an error. A cancelled decision is not refunded, since its request may have been sent.
+        What is spent may be held for 1/120 of the window too long. A new quota starts empty, and a
+        changed one keeps what was spent.
     """
 
     per_second: float | None

@@ -136,7 +136,7 @@ class Pruned(TypedDict):
 class Prune(Change[int]):
     """Delete old decisions from the record. The agent keeps what it learned from them.
 
-    Those older than `keep`, or from `before` a time, go, and their number is returned. Open ones
+    It deletes those older than `keep`, or from `before` a time, and returns their number. Open ones
     still take their reports. `archive` names a new Parquet file, to which they are written first.
     """
 

@@ -99,7 +99,11 @@ class Retire(_OnOptions):
 
 
 class SetActions(Change[None]):
-    """Go over to another action set. What was learned of each option follows its name."""
+    """Switch to another action set. What was learned of each option follows its name.
+
+    It ends all retirements. A stored agent cannot switch to `Custom`, since other workers lack its
+    code.
+    """
 
     actions: Annotated["core.Actions", parts.ACTIONS]
 

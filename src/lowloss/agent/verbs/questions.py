@@ -37,7 +37,7 @@ class Status(Question[Standing]):
 
 
 class Summary(Question["core.Summary"]):
-    """What was observed of each option, and how many decisions came to what."""
+    """Each option's outcomes, estimate and state, and the counts of decisions."""
 
     Answer = answers.Status
 
@@ -61,7 +61,7 @@ class Chances(TypedDict):
 
 
 class Probabilities(Question[dict[Option, float]]):
-    """Each option's chance to be in the next choice, were it made with these arguments."""
+    """Each option's chance to be chosen next, given these arguments. Asking changes nothing."""
 
     Answer = Chances
 
@@ -134,10 +134,9 @@ class Probes(TypedDict):
 
 
 class Probe(Question[tuple[Option, ...]]):
-    """Name the options that are most worth a look that costs no user anything, the best first.
+    """Name the `count` options that are most worth a health check, the best first.
 
-    Such a look is a health check or a mirrored request. Report what it shows with `record`. There
-    are `count` of them, or as many as are `available`.
+    A mirrored request will do as well. Report what it shows with `record`.
     """
 
     Answer = Probes

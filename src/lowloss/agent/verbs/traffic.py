@@ -92,10 +92,8 @@ class Choose(Verb["core.Decision"]):
 class Observe(Verb[None]):
     """Report outcomes of a decision. The same report twice counts once.
 
-    Each is a number or an `Outcome`.
-    They may come all at once or in parts, and be of the chosen options or others. A conflicting
-    report is an error. `at` is when the report came: by default now or, if the decision was given
-    its time, the latest time seen.
+    `losses` maps options to numbers or `Outcome`s. `at` is when the report came. By default that is
+    now or, if the decision was given its time, the latest time seen.
     """
 
     effect, Answer, batched = "reports", Acknowledged, True

@@ -1,4 +1,11 @@
-"""The dashboard: one page that holds its own script and styles, and no data."""
+"""The dashboard: one page that holds its own script and styles, and no data.
+
+It is plain JavaScript with no build step. It builds text nodes and never markup, and its content
+policy admits only its own script. Whatever lies above its table has a fixed height, so that no row
+moves. Of many options a few are shown, and the leader or one that goes down joins at the end. A
+command that gets no answer is shown as pending, and is sent again under one key. Hatched times in a
+chart were pruned, or are still being read.
+"""
 
 import base64
 import hashlib

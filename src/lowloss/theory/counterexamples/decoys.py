@@ -34,6 +34,10 @@ class Decoys(Prior):
     once no more rounds are left than losses. The good option is then always the best.
 
     The posterior is exact, but calls a history impossible if its chance underflows a float.
+
+    `cap` is at most 10,000. A horizon is refused if a run could differ from true Thompson sampling
+    with a chance above 1e-9. Plain sampling's regret grows too slowly for a simulation to come near
+    the paper's order d × cap.
     """
 
     cap: int
