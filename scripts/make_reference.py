@@ -8,6 +8,7 @@ import inspect
 import re
 import textwrap
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -31,7 +32,7 @@ All else is private, including the interface for subclasses. The recipe for
 
 | Word | Meaning | In the paper |
 |---|---|---|
-| option | one of the d things that can be picked, named by a string or an integer | arm, coordinate |
+| option | one of the d things to pick from, named by a string or an integer | arm, coordinate |
 | action | the m options picked together | a, A |
 | outcome | what an option cost in a round, in your units | |
 | loss | the same, scaled to [0, 1]; lower is better | ℓ_t(i) |
@@ -104,7 +105,7 @@ def filled(text: str, first: str = "", rest: str = "") -> str:
 def item(name: str, texts: list[str]) -> str:
     """An item of a list: the name and the first text, and the other texts indented below."""
     lines = [filled(f"`{name}`: {texts[0]}", "- ", "  ")]
-    for before, text in zip(texts, texts[1:], strict=False):
+    for before, text in pairwise(texts):
         gap = "" if before.startswith("- ") and text.startswith("- ") else "\n"
         lines.append(gap + filled(text, "  ", "    " if text.startswith("- ") else "  "))
     return "\n".join(lines)

@@ -4,7 +4,6 @@ import http.client
 import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -17,7 +16,6 @@ import lowloss as ll
 from lowloss.cli import app
 from lowloss.serve.limits import MAX_BATCH, MAX_BODY, MAX_OPTIONS
 
-ROOT = Path(__file__).parents[2]
 HOSTILE = '<img src=x onerror=alert(1)>"\\\n{a="b"} 1'
 
 
