@@ -21,6 +21,8 @@ All other cases report a pool of draws.
 Those with context run in Python, and learn from every loss shown. `ridge` is the penalty on their
 weights, and `width` their number of inputs. A number is standardised and takes one input, as does
 each value of a category. Past `width`, they share inputs by their hashes.
+
+`means` and `counts`, where a policy takes them, are a number, a list or a mapping by option.
 """
 
 from lowloss.baselines.circuit_breaker import CircuitBreaker

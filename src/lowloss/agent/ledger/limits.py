@@ -21,8 +21,8 @@ class Limit(Description):
     """What one option may be given, by all the workers of an agent together.
 
     `per_second` is a rate of decisions, and `in_flight` caps the open ones. The option's chance in
-    each decision stays between `min_share` and `max_share`. The others are quotas, over a sliding
-    window, which may be spent in a burst.
+    each decision stays between `min_share` and `max_share`. The others are quotas for any
+    minute or any 24 hours, which may be spent in a burst.
 
     Notes:
         The rate is a token bucket that starts full. It holds one second's worth, and at least one
