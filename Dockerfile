@@ -7,7 +7,7 @@ COPY src /source/src
 # The code that `warm` compiles lands inside the package, so a container starts in seconds.
 RUN pip install --no-cache-dir "/source[serve,postgres]" \
     && rm -r /source \
-    && lowloss warm \
+    && lowloss warm --all-cpus \
     && useradd --create-home --uid 10001 lowloss \
     && install -d -o lowloss /agents
 

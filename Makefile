@@ -47,7 +47,7 @@ bench: .venv/.installed-bench build/litellm/.installed
 # the releases of Numba and llvmlite that made the code, since others would not use it.
 wheel: .venv/.installed
 	rm -rf build/cache
-	NUMBA_CACHE_DIR=build/cache $(BIN)/lowloss warm
+	NUMBA_CACHE_DIR=build/cache $(BIN)/lowloss warm --all-cpus
 	LOWLOSS_WHEEL_CACHE=build/cache/lowloss \
 	LOWLOSS_WHEEL_PINS="$$($(BIN)/python -m pip list --format freeze | grep -E '^(numba|llvmlite)==')" \
 	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .

@@ -7,11 +7,10 @@ import sys
 from types import ModuleType
 
 import llvmlite.binding as llvm
-import numba
 import numpy as np
 import pytest
 
-from lowloss.compiled import cache, cpus, disk, jit, notice, parts
+from lowloss.compiled import cache, cpus, disk, jit, machine, notice, parts, states
 
 SOURCE = """
 import math
@@ -74,7 +73,7 @@ def key(source, offset=0):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(jit, "_states", {})
         exec(source, names)
-    return parts.key_of(names["entry"], (numba.typeof(names["Cached"](100)),))
+    return parts.key_of(names["entry"], (states.type_of(names["Cached"](100)),))
 
 
 @pytest.mark.parametrize(
@@ -134,12 +133,25 @@ def test_damaged_files_are_replaced(run, folder, damage):
     assert run() == (109, False)
 
 
-def test_a_missing_callee_is_compiled_again(run, folder):
+@pytest.fixture
+def nothing_pasted(monkeypatch):
+    monkeypatch.setattr(parts, "_SHORT", 0)
+
+
+def test_a_missing_callee_is_compiled_again(run, folder, nothing_pasted):
     run()
     for file in folder.iterdir():
         if not getattr(disk.read(file.stem), "callees", None):
             file.unlink()
     assert run() == (109, True)
+
+
+def test_a_long_kernel_becomes_machine_code_once(run, nothing_pasted, monkeypatch):
+    built, build = [], machine.build
+    monkeypatch.setattr(machine, "build", lambda *given: built.append(given) or build(*given))
+    assert (run(), len(built)) == ((109, True), 4)
+    edited = SOURCE.replace("+ part.value()", "- part.value()")
+    assert (run(edited), len(built)) == ((-109, True), 6)  # `entry`, and Python's way into it
 
 
 def test_with_nowhere_to_write_code_is_still_read_or_compiled(run, folder, monkeypatch):
@@ -174,7 +186,7 @@ def test_a_cpu_gets_only_code_that_it_can_run(run, folder, monkeypatch):
     assert cpus.usable() == ["x86-64"]
     assert run() == (109, True)
     (folder / f"{entry.key_for('x86-64')}.nbc").unlink()
-    assert cache.keep_for_family(cache.entries_used()[-1])
+    assert cache.keep(cache.entries_used()[-1], "x86-64")
     assert run() == (109, False)
 
 

@@ -9,7 +9,7 @@ import pytest
 from numba.extending import intrinsic
 
 from lowloss.base.arrays import constant
-from lowloss.compiled.jit import bind_to, is_compiled, kernel, state
+from lowloss.compiled.jit import bind, bind_to, is_compiled, kernel, state
 from lowloss.compiled.memory import pack
 
 
@@ -91,6 +91,40 @@ def test_a_deep_copy_of_a_bound_state_leaves_the_original_alone():
     twin, bump_twin = copy.deepcopy((counter, bump))
     bump_twin()
     assert (counter.count[0], twin.count[0]) == (2, 4)
+
+
+@state()
+class Assorted(NamedTuple):
+    flag: bool
+    small: np.float32
+    grid: np.ndarray
+    pair: tuple
+    counter: Counter
+
+
+@kernel
+def _read_all(assorted):
+    flag, small, grid, (number, inner), counter = assorted
+    inner.bump()
+    twin = Counter(counter.count, inner.count)
+    twin.bump()
+    return flag, small, grid[1, 2], grid[:, 1].sum(), grid.size, number, assorted.counter.count[0]
+
+
+@pytest.mark.parametrize("view", [np.array, np.asfortranarray, lambda grid: grid[::-1, ::2]])
+def test_compiled_code_reads_every_kind_of_field(view):
+    grid = view(np.arange(18, dtype=np.int16).reshape(3, 6))
+    inner, counter = Counter(np.zeros(1), np.ones(1)), Counter(np.zeros(1), np.ones(1))
+    assorted = Assorted(True, np.float32(0.5), grid, (-7, inner), counter)
+    fixed = True, 0.5, grid[1, 2], grid[:, 1].sum(), grid.size, -7
+    read = bind_to(_read_all, assorted)
+    assert [read(), read(), _read_all(assorted)] == [(*fixed, count) for count in (1, 3, 6)]
+
+
+def test_a_state_unlike_its_example_is_refused():
+    bump = bind(bump_twice, Counter(np.zeros(1), np.ones(1)))
+    with pytest.raises(TypeError, match="unlike its example"):
+        bump(Counter(np.zeros(1), 1.0))
 
 
 @intrinsic

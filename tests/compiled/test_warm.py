@@ -112,8 +112,10 @@ def tiny_warm(loaded, monkeypatch, tmp_path):
     return tmp_path / "cache"
 
 
-def test_warm_leaves_code_for_every_cpu_of_the_family(tiny_warm, loaded, monkeypatch):
+def test_warm_leaves_code_for_this_cpu_or_for_all(tiny_warm, loaded, monkeypatch):
     assert str(tiny_warm) in lowloss("warm").prose
+    assert len(list(tiny_warm.glob("*-*.nbc"))) == 1
+    lowloss("warm", "--all-cpus")
     before = cache.compilations()
     runnable = cpus.usable()
     assert len(list(tiny_warm.glob("*-*.nbc"))) == len(cpus.family())

@@ -1,13 +1,23 @@
 """`lowloss warm`."""
 
 import warnings
+from itertools import product
+from typing import Annotated
+
+import typer
 
 from lowloss.base.errors import LowlossError, LowlossWarning
 from lowloss.cli.progress import progress_bar
 
 
-def warm() -> None:
-    """Compile now what default agents, fitting and replays need, for any CPU of this family."""
+def warm(
+    *,
+    all_cpus: Annotated[
+        bool,
+        typer.Option("--all-cpus", help="Also for the other CPUs that an image may run on."),
+    ] = False,
+) -> None:
+    """Compile now what default agents, fitting and replays need."""
     import numba
 
     from lowloss.cli import rehearsal
@@ -21,6 +31,7 @@ def warm() -> None:
     if disk.writable_folder() != folder:
         raise LowlossError(unwritable)
 
+    levels = cpus.family() if all_cpus else cpus.usable()[:1]
     steps = rehearsal.agent_steps() | rehearsal.replay_steps()
     with progress_bar() as bar, warnings.catch_warnings():
         warnings.simplefilter("ignore", LowlossWarning)  # they would be about the made-up data
@@ -29,9 +40,9 @@ def warm() -> None:
             bar(done, len(steps))
             step()
         entries = {entry.key: entry for entry in cache.entries_used()}
-        bar.stage("Other CPUs")
-        for done, entry in enumerate(entries.values()):
-            bar(done, len(entries))
-            if not cache.keep_for_family(entry):
+        bar.stage("Keeping the code")
+        for done, (entry, cpu) in enumerate(product(entries.values(), levels)):
+            bar(done, len(entries) * len(levels))
+            if not cache.keep(entry, cpu):
                 raise LowlossError(unwritable)
-    print(f"{folder} holds the code of {len(entries)} functions, for {', '.join(cpus.family())}.")
+    print(f"{folder} holds the code of {len(entries)} functions, for {', '.join(levels)}.")

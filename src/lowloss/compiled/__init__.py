@@ -12,8 +12,9 @@ Writing compiled code:
   paths, and `jit.bind_to` also converts one state only once.
 - `@plain_state(Interface)` makes a state whose methods stay Python. The layers above it then run
   their source as Python, and all else stays compiled.
-- Each level of inlined methods is optimised again, so long code compiles faster as a `@kernel` on a
-  few arrays.
+- The wait on first use goes with the lines of source, times the combinations of types that they
+  are called on. A state is passed as one pointer, and an array as seven words. Each of NumPy's
+  functions and methods, such as `sum` or `argmax`, is compiled too, and costs more than a loop.
 - Two states may not share a class name, because Numba would confuse them. Only kernels can call
   kernels; a plain `numba.njit` function cannot.
 - Build a constant table with `math`. NumPy's `exp` and `log` round differently from one CPU to the
@@ -29,6 +30,7 @@ They are why pyproject.toml admits a new release of Numba only after the tests h
 - parts.py: `compile_extra`, `Flags`, `CodeLibrary` and its `_ensure_finalized`, function
   descriptors and `call_internal`.
 - machine.py: `_dynfunc.make_function`, `Environment` and the CPU target's context.
-- held.py: the boxing context's `pyapi`, and `get_abi_sizeof`.
+- states.py: a subclass of `types.NamedTuple`, the layout of an array, the boxing context's `pyapi`,
+  and `get_abi_sizeof`.
 - cache.py: `global_compiler_lock`.
 """

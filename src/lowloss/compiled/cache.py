@@ -12,21 +12,17 @@ from typing import Any, NamedTuple
 import numba
 from numba.core.compiler_lock import global_compiler_lock
 
-from lowloss.compiled import cpus, disk, machine, notice, parts
+from lowloss.compiled import cpus, disk, machine, notice, parts, states
 
 
 class Entry(NamedTuple):
     kernel: Any
     arguments: tuple[Any, ...]  # Numba's types
-    holds: bool  # whether the first is passed as a `Held`
     key: str
     level: int  # of optimisation
 
     def key_for(self, cpu: str) -> str:
-        return f"{self.key}{'-held' * self.holds}-{cpu}-O{self.level}"
-
-    def program(self) -> machine.Program:
-        return parts.program_of(self.kernel, self.arguments, self.holds)
+        return f"{self.key}-entry-{cpu}-O{self.level}"
 
 
 _LEVEL = int(numba.config.OPT)
@@ -35,12 +31,12 @@ _used: list[Entry] = []
 _compiled: list[Entry] = []
 
 
-def entry_point(kernel: Any, examples: tuple[Any, ...], holds: bool) -> Callable[..., Any]:
+def entry_point(kernel: Any, examples: tuple[Any, ...]) -> Callable[..., Any]:
     """Machine code for `kernel` on arguments like `examples`."""
-    arguments = tuple(map(numba.typeof, examples))
+    arguments = tuple(map(states.type_of, examples))
     with global_compiler_lock:
         parts.key_of.cache_clear()  # a global may have changed since the last entry point
-        entry = Entry(kernel, arguments, holds, parts.key_of(kernel, arguments), _LEVEL)
+        entry = Entry(kernel, arguments, parts.key_of(kernel, arguments), _LEVEL)
         _used.append(entry)
         return machine.load(_find(entry) or _compile(entry), kernel.__name__)
 
@@ -55,24 +51,16 @@ def entries_used() -> list[Entry]:
     return list(_used)
 
 
-def keep_for_family(entry: Entry) -> bool:
-    """Put `entry` in the writable folder for every level of CPU, and say whether that worked."""
-    folder, program = disk.writable_folder(), None
-    if folder is None:
-        return False
-    for cpu in cpus.family():
-        key = entry.key_for(cpu)
-        if disk.read(key, [folder]) is None:
-            code = disk.read(key)
-            if code is None:
-                with global_compiler_lock, _compiling():
-                    program = program or entry.program()
-                    code = machine.build(program, cpu, entry.level)
-                if not program.reusable:
-                    return False
-            if not disk.write(key, code):
-                return False
-    return True
+def keep(entry: Entry, cpu: str) -> bool:
+    """Put `entry` in the writable folder for this level of CPU, and say whether that worked."""
+    folder, key = disk.writable_folder(), entry.key_for(cpu)
+    if folder is None or disk.read(key, [folder]) is not None:
+        return folder is not None
+    if (code := disk.read(key)) is not None:
+        return disk.write(key, code)
+    with global_compiler_lock, _compiling():
+        _build(entry, cpu)
+    return disk.read(key, [folder]) is not None
 
 
 def _find(entry: Entry) -> machine.MachineCode | None:
@@ -83,12 +71,26 @@ def _compile(entry: Entry) -> machine.MachineCode:
     cpu = cpus.usable()[0]
     with _compiling(), disk.turn_to_write(entry.key_for(cpu)):
         if (code := _find(entry)) is None:
-            program = entry.program()
-            code = machine.build(program, cpu, entry.level)
+            code = _build(entry, cpu)
             _compiled.append(entry)
-            if program.reusable:
-                disk.write(entry.key_for(cpu), code)
         return code
+
+
+def _build(entry: Entry, cpu: str) -> machine.MachineCode:
+    """The entry point and all that it calls. Each long kernel is optimised once, and kept."""
+    wrapper, constants = parts.wrapper_of(entry.kernel, entry.arguments)
+    units = [machine.build(wrapper.bitcode, cpu, entry.level)]
+    for part in parts.callees_of(wrapper):
+        if (unit := disk.read(key := f"{part.key}-{cpu}-O{entry.level}")) is None:
+            unit = machine.build(part.bitcode, cpu, entry.level)
+            if part.reusable:
+                disk.write(key, unit)
+        units.append(unit)
+    needed = {symbol for unit in units for symbol in unit.symbols}.difference(wrapper.callees)
+    code = machine.MachineCode([unit.object_file for unit in units], constants, sorted(needed))
+    if wrapper.reusable:
+        disk.write(entry.key_for(cpu), code)
+    return code
 
 
 @contextlib.contextmanager

@@ -1,7 +1,7 @@
 """Teaching Numba to call kernels, as functions and as methods of states.
 
-Numba's `overload` would do, but it optimises and emits machine code for each function at every
-level of nesting, which doubles the wait on first use. Here only the entry point goes through that.
+Numba's `overload` would do, but it optimises each function again at every level of nesting, with
+all that it calls, and that multiplies the wait on first use.
 """
 
 from typing import Any

@@ -81,7 +81,11 @@ class _Reach:
         if not isinstance(kind, types.BaseTuple):
             return str(kind)
         cls = getattr(kind, "instance_class", tuple)
-        return self.describe(cls), [self.describe_type(field) for field in kind]
+        return (
+            type(kind).__name__,
+            self.describe(cls),
+            [self.describe_type(field) for field in kind],
+        )
 
     def describe(self, value: Any) -> object:
         if isinstance(value, np.ndarray):

@@ -19,14 +19,13 @@ import numba
 import numpy as np
 
 from lowloss.compiled import cache, calls
-from lowloss.compiled.held import Held
+from lowloss.compiled.states import Held
 
 State: TypeAlias = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
 
 _OPTIONS = {"inlined": False, "fastmath": False}
-_INLINED = {**_OPTIONS, "inlined": True}
 _NUMBERS = (int, float, bool, np.number, np.bool_)
 
 _states: dict[str, type] = {}
@@ -39,8 +38,8 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """A kernel that is pasted into its callers, for short code that takes large states."""
-    return _kernel(function, _INLINED)
+    """A kernel that is pasted into its callers however long it is, as a short one always is."""
+    return _kernel(function, {**_OPTIONS, "inlined": True})
 
 
 def vectorised(function: Function) -> Function:
@@ -49,11 +48,7 @@ def vectorised(function: Function) -> Function:
 
 
 def state(interface: type | None = None) -> Callable[[Class], Class]:
-    """Compile a NamedTuple's methods, and give it the defaults of `interface` that it lacks.
-
-    Methods are inlined, since a real call would pass every field by value. Long code that is
-    called from several places compiles faster as a `kernel` on the few arrays that it needs.
-    """
+    """Compile a NamedTuple's methods, and give it the defaults of `interface` that it lacks."""
 
     def decorate(cls: Class) -> Class:
         # Numba tells NamedTuples apart by name, so a namesake would run the other's code.
@@ -62,7 +57,7 @@ def state(interface: type | None = None) -> Callable[[Class], Class]:
         if interface is not None:
             _complete(cls, interface)
         for name, method in _methods(cls).items():
-            setattr(cls, name, _kernel(method, _INLINED))
+            setattr(cls, name, kernel(method))
             calls.register_method(cls, name)
         return cls
 
@@ -81,27 +76,27 @@ def is_compiled(value: object) -> bool:
 
 def bind(function: Callable[..., Any], *examples: Any) -> Callable[..., Any]:
     """`function` for arguments typed exactly like `examples`, with no check on later calls."""
-    return _entry_point(function, examples, holds=False) or _source(function)
+    return _entry_point(function, examples) or _source(function)
 
 
 def bind_to(function: Callable[..., Any], state: State, *examples: Any) -> Callable[..., Any]:
     """`bind` with `state` as the first argument of every call, which makes them faster still."""
-    if entry := _entry_point(function, (state, *examples), holds=True):
+    if entry := _entry_point(function, (state, *examples)):
         return functools.partial(entry, Held([state]))
     return functools.partial(_source(function), state)
 
 
 def _entry_point(
-    function: Callable[..., Any], examples: tuple[Any, ...], holds: bool
+    function: Callable[..., Any], examples: tuple[Any, ...]
 ) -> Callable[..., Any] | None:
     if not hasattr(function, "_options") or numba.config.DISABLE_JIT:
         return None
     shapes = tuple(map(_shape_of, examples))
     if None in shapes:
         return None
-    entry = _entries.get(key := (function, shapes, holds))
+    entry = _entries.get(key := (function, shapes))
     if entry is None:
-        entry = _entries[key] = cache.entry_point(function, examples, holds)
+        entry = _entries[key] = cache.entry_point(function, examples)
     return entry
 
 

@@ -1,6 +1,7 @@
 """LLVM's half of compiling: from parts to machine code, and from that to a Python function."""
 
 import ctypes
+import functools
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -23,56 +24,44 @@ llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
 
 
-class Program(NamedTuple):
-    """An entry point in LLVM's language, with every part that it calls."""
+class Unit(NamedTuple):
+    """One part as machine code."""
 
-    bitcodes: list[bytes]
-    constants: list[object]  # Python objects that it needs, such as the dtype of a result
-    reusable: bool
+    object_file: bytes
+    symbols: list[str]  # those that it uses and does not define
 
 
 class MachineCode(NamedTuple):
-    object_file: bytes
-    constants: list[object]
+    """An entry point, with every unit that it calls."""
+
+    object_files: list[bytes]
+    constants: list[object]  # Python objects that it needs, such as the dtype of a result
     symbols: list[str]  # those that the process must supply
 
 
-def simplify(module: Any) -> None:
-    """Tidy each function by itself. This is done once for a part, however many programs use it."""
-    target = _target()
-    module.data_layout = str(target.target_data)
-    for function in module.functions:
-        if not function.is_declaration:
-            builder = _pass_builder(target, 3)
-            passes = builder.getFunctionPassManager()
-            passes.add_refprune_pass()
-            passes.run(function, builder)
-
-
-def build(program: Program, cpu: str, level: int) -> MachineCode:
-    """Link `program` and optimise it, at a level from 0 to 3. `cpu` need not be this machine's."""
-    module, *others = map(llvm.parse_bitcode, program.bitcodes)
-    for other in others:
-        module.link_in(other)
-    for function in module.functions:
-        shared = function.linkage == llvm.Linkage.external and not function.is_declaration
-        if shared and function.name != ENTRY:
-            function.linkage = "linkonce_odr"  # dropped once it is inlined everywhere
-    target = _target(cpu, level)
-
-    # Level 0 pastes in the inlined kernels. Rotating their loops early helps to vectorise them.
-    builder = _pass_builder(target, 0)
-    passes = builder.getModulePassManager()
-    passes.add_loop_rotate_pass()
+def simplify(module: Any, pasted: dict[str, bytes]) -> None:
+    """Paste in these functions, each from its bitcode, and clear away what Numba leaves about."""
+    module.data_layout = str(_target().target_data)
+    for bitcode in pasted.values():
+        module.link_in(llvm.parse_bitcode(bitcode))
+    for function in map(module.get_function, pasted):
+        function.linkage = "internal"
+        function.add_function_attribute("alwaysinline")
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_sroa_pass()
     passes.add_instruction_combine_pass()
-    passes.add_jump_threading_pass()
-    passes.add_refprune_pass()
-    passes.run(module, builder)
+    passes.add_simplify_cfg_pass()
+    passes.run(module, _pass_builder(_target(), 0))
 
+
+def build(bitcode: bytes, cpu: str, level: int) -> Unit:
+    """Optimise a part, at a level from 0 to 3. `cpu` need not be this machine's."""
+    module, target = llvm.parse_bitcode(bitcode), _target(cpu, level)
     builder = _pass_builder(target, level)
-    passes = builder.getModulePassManager()
-    passes.add_refprune_pass()
-    passes.run(module, builder)
+    builder.getModulePassManager().run(module, builder)
 
     module.verify()
     values = [*module.functions, *module.global_variables]
@@ -80,16 +69,17 @@ def build(program: Program, cpu: str, level: int) -> MachineCode:
     # Numba's compiled functions have such names. A call to a missing one would crash the process.
     if missing := [name for name in symbols if name.startswith("_ZN5numba")]:
         raise RuntimeError(f"Numba {numba.__version__} left {missing[0]} unlinked.")
-    return MachineCode(target.emit_object(module), program.constants, symbols)
+    return Unit(target.emit_object(module), symbols)
 
 
 def load(code: MachineCode, name: str) -> Callable[..., Any]:
     """`code` as a function. It checks nothing about its arguments' types."""
     context = cpu_target.target_context  # which supplies the symbols of Numba's C helpers
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target())
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target.__wrapped__())  # its own
     if not all(map(llvm.address_of_symbol, code.symbols)):
         context.refresh()  # slow, and supplies the rest
-    engine.add_object_file(llvm.ObjectFileRef.from_data(code.object_file))
+    for object_file in code.object_files:
+        engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))
     engine.finalize_object()
     environment = Environment(globals())
     environment.consts.extend(code.constants)
@@ -101,6 +91,7 @@ def load(code: MachineCode, name: str) -> Callable[..., Any]:
     return cast(Callable[..., Any], function)
 
 
+@functools.cache
 def _target(cpu: str = "", level: int = 3) -> Any:
     target = llvm.Target.from_triple(llvm.get_process_triple())
     relocation = {"x86": "static", "ppc": "pic"}.get(target.name[:3], "default")

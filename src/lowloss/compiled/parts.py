@@ -1,8 +1,9 @@
 """Numba's half of compiling: from one kernel's Python to LLVM code that suits any CPU.
 
 Each kernel, for each list of argument types, becomes a *part*, which is kept on disk. So a new
-combination of states, or an edit, only translates the functions that are new. This file,
-`held.py` and `machine.py` hold what we use of Numba's internals.
+combination of states, or an edit, only translates the functions that are new. A short part is
+pasted into its callers. A long one is called, so that it becomes machine code only once. This file,
+`states.py` and `machine.py` hold what we use of Numba's internals.
 """
 
 import functools
@@ -18,7 +19,7 @@ import numpy as np
 from numba.core import cgutils, codegen, compiler, cpu_options, funcdesc
 from numba.core.registry import cpu_target
 
-from lowloss.compiled import disk, held, machine, notice
+from lowloss.compiled import disk, machine, notice, states
 from lowloss.compiled.fingerprint import digest, fingerprint
 
 _TOOLS = digest(
@@ -32,8 +33,11 @@ _TOOLS = digest(
     machine.SOURCE,
     Path(__file__).read_bytes(),
     Path(__file__).with_name("calls.py").read_bytes(),
-    Path(held.__file__).read_bytes(),
+    Path(states.__file__).read_bytes(),
 )
+
+# A part with no more lines than this, in LLVM's language, is pasted into its callers.
+_SHORT = 400
 
 
 class Part(NamedTuple):
@@ -42,7 +46,8 @@ class Part(NamedTuple):
     key: str
     returns: Any  # a Numba type
     bitcode: bytes
-    callees: tuple[str, ...]  # the keys of the parts that it needs, directly or not
+    callees: tuple[str, ...]  # the keys of the long parts that it calls, directly or not
+    pasted: bool
     reusable: bool  # False if it, or a callee, holds an address in this process
 
 
@@ -58,10 +63,11 @@ def part_of(kernel: Any, arguments: tuple[Any, ...]) -> Part:
     """`kernel` for arguments of these Numba types, from memory or the disk if it is there."""
     key = key_of(kernel, arguments)
     if not _load(key):
-        flags = _flags(**kernel._options)
+        flags = _flags(kernel._options["fastmath"])
         flags.no_cpython_wrapper = True
         result = _translate(kernel.__wrapped__, arguments, flags)
-        part = _parts[key] = result.library.as_part(key, result, result.fndesc.llvm_func_name)
+        part = result.library.as_part(key, result, result.fndesc.llvm_func_name)
+        part = _parts[key] = part._replace(pasted=part.pasted or kernel._options["inlined"])
         if part.reusable:
             disk.write(key, part)
         notice.advance()
@@ -76,24 +82,20 @@ def call(kernel: Any, context: Any, builder: Any, signature: Any, arguments: Any
     return context.call_internal(builder, callee, signature, arguments)
 
 
-def program_of(kernel: Any, arguments: tuple[Any, ...], holds: bool) -> machine.Program:
-    """All the code that Python needs to call `kernel`, which runs without the GIL.
-
-    If it `holds`, Python passes the first argument as a `Held`.
-    """
-    names = [f"argument_{i}" for i in range(len(arguments))]
-    passed = names.copy()
-    if holds:
-        arguments, passed[0] = (held.HeldType(arguments[0]), *arguments[1:]), "state_in(argument_0)"
-    scope = {"kernel": kernel, "state_in": held.state_in, "__name__": __name__}
-    caller = eval(f"lambda {', '.join(names)}: kernel({', '.join(passed)})", scope)
-    flags = _flags(inlined=False, fastmath=False)
+def wrapper_of(kernel: Any, arguments: tuple[Any, ...]) -> tuple[Part, list[object]]:
+    """What lets Python call `kernel`, without the GIL, and the Python objects that it needs."""
+    names = ", ".join(f"argument_{i}" for i in range(len(arguments)))
+    caller = eval(f"lambda {names}: kernel({names})", {"kernel": kernel, "__name__": __name__})
+    flags = _flags(fastmath=False)
     flags.release_gil = True
     result = _translate(caller, arguments, flags)
     names_in_numba = result.fndesc.llvm_cpython_wrapper_name, result.fndesc.env_name
     part = result.library.as_part(machine.ENTRY, result, *names_in_numba)
-    bitcodes = [part.bitcode, *(_parts[key].bitcode for key in part.callees)]
-    return machine.Program(bitcodes, list(result.environment.consts), part.reusable)
+    return part, list(result.environment.consts)
+
+
+def callees_of(part: Part) -> list[Part]:
+    return [_parts[key] for key in part.callees]
 
 
 def _load(key: str) -> bool:
@@ -105,10 +107,10 @@ def _load(key: str) -> bool:
     return key in _parts
 
 
-def _flags(inlined: bool, fastmath: bool | set[str]) -> Any:
+def _flags(fastmath: bool | set[str]) -> Any:
     flags = compiler.Flags()
     flags.no_compile = flags.no_cfunc_wrapper = True
-    flags.nrt, flags.forceinline, flags.error_model = False, inlined, "numpy"
+    flags.nrt, flags.error_model = False, "numpy"
     flags.fastmath = cpu_options.FastMathOptions(fastmath)
     return flags
 
@@ -126,14 +128,15 @@ class _Library(codegen.CodeLibrary):  # type: ignore[misc]
         super().__init__(generator, name)
         self.modules: list[Any] = []
         self.helpers: dict[Any, None] = {}  # Numba's own libraries, such as that of `max`
-        self.callees: dict[str, None] = {}
+        self.called: dict[str, Part] = {}
 
     def add_ir_module(self, module: Any) -> None:
+        states.mark_readable(module)
         self.modules.append(llvm.parse_assembly(cgutils.normalize_ir_text(str(module))))
 
     def add_linking_library(self, library: Any) -> None:
         if isinstance(library, Part):
-            self.callees |= dict.fromkeys([*library.callees, library.key])
+            self.called[library.key] = library
         else:
             library._ensure_finalized()  # which links in the helpers that it calls in turn
             self.helpers[library] = None
@@ -158,10 +161,10 @@ class _Library(codegen.CodeLibrary):  # type: ignore[misc]
         module, *others = self.modules
         for other in others:
             module.link_in(other)
-        machine.simplify(module)
         for helper in self.helpers:
             module.link_in(_helper_module(helper), preserve=True)
-        reusable = all(_parts[callee].reusable for callee in self.callees)
+        called = self.called.values()
+        reusable = all(part.reusable for part in called)
         for value in [*module.functions, *module.global_variables]:
             reusable &= not value.name.startswith("numba.dynamic.globals")
             if value.name in (function, environment):
@@ -169,8 +172,12 @@ class _Library(codegen.CodeLibrary):  # type: ignore[misc]
                 value.linkage = "external"
             elif not value.is_declaration and not value.name.startswith("NRT_"):
                 value.linkage = "internal"
-        returns = result.signature.return_type
-        return Part(key, returns, module.as_bitcode(), tuple(self.callees), reusable)
+        machine.simplify(module, {part.key: part.bitcode for part in called if part.pasted})
+        callees = [part.key for part in called if not part.pasted]
+        callees += [callee for part in called for callee in part.callees]
+        short = str(module.get_function(key)).count("\n") <= _SHORT
+        returns, bitcode = result.signature.return_type, module.as_bitcode()
+        return Part(key, returns, bitcode, tuple(dict.fromkeys(callees)), short, reusable)
 
 
 @functools.cache
