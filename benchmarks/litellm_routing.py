@@ -1,13 +1,15 @@
 """LiteLLM's strategies and lowloss, side by side through five incidents, in real time.
 
-    python benchmarks/litellm_routing.py [SEED ...]
+    python benchmarks/litellm_routing.py [SEED ...] [--only PLAYER ...]
 
 Each player is a real Router in a process of its own, with three mock deployments. All get the same
-streaming requests at the same moments. Each incident hits the deployment that is otherwise best,
-and a calm follows. A request costs what the default objective says: 1 for each failed try, 0.1 for
-each second until its first token, and 10 for each dollar.
+streaming requests, each player a second after the last, lest they wait for each other's CPU time.
+Each incident hits the deployment that is otherwise best, and a calm follows. A request costs what
+the default objective says: 1 for each failed try, 0.1 for each second until its first token, and 10
+for each dollar. The last column tells of a busy machine: how late the requests were sent.
 """
 
+import argparse
 import asyncio
 import logging
 import multiprocessing
@@ -93,13 +95,14 @@ async def play(player, seed, ups, together):
 
     await request(Counter())  # LiteLLM loads much at its first request.
     await asyncio.to_thread(together.wait)
-    start = time.time()
+    start = time.time() + list(PLAYERS).index(player)
     tallies = {name: Counter() for name in ("calm", *INCIDENTS)}
     arrivals, sending, due = random.Random(seed), [], start
     for name, seconds in phases_of(seed):
         ups["a"].incident, before, start = INCIDENTS.get(name), spent(), start + seconds
         while due < start:
             await asyncio.sleep(due - time.time())
+            tallies[name]["late"] += time.time() - due
             sending.append(asyncio.create_task(request(tallies[name])))
             due += arrivals.expovariate(PER_SECOND)
         await asyncio.sleep(start - time.time())
@@ -124,6 +127,10 @@ def process(player, seeds, together):
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("seeds", nargs="*", type=int, default=[1, 2, 3])
+    parser.add_argument("--only", nargs="+", choices=PLAYERS, default=PLAYERS, metavar="PLAYER")
+    arguments = parser.parse_args()
     if Path(sys.executable) != litellm_setup.PYTHON.absolute():
         python = litellm_setup.PYTHON.absolute()
         os.execve(python, [python, "-u", __file__, *sys.argv[1:]], litellm_setup.environment())
@@ -138,21 +145,18 @@ def main():
     for name in ("LiteLLM", "LiteLLM Router", "asyncio"):
         logging.getLogger(name).disabled = True
 
-    seeds, forking = (
-        [int(seed) for seed in sys.argv[1:] or "123"],
-        multiprocessing.get_context("fork"),
-    )
-    with forking.Manager() as manager, forking.Pool(len(PLAYERS)) as pool:
-        together = manager.Barrier(len(PLAYERS), timeout=600)
-        runs = pool.starmap(process, [(player, seeds, together) for player in PLAYERS], 1)
-    show(dict(zip(PLAYERS, runs, strict=True)))
+    players, forking = arguments.only, multiprocessing.get_context("fork")
+    with forking.Manager() as manager, forking.Pool(len(players)) as pool:
+        together = manager.Barrier(len(players), timeout=600)
+        runs = pool.starmap(process, [(player, arguments.seeds, together) for player in players], 1)
+    show(dict(zip(players, runs, strict=True)))
 
 
 def show(runs):
     def mean(tallies, name):
         return sum(tally[name] for tally in tallies) / sum(tally["requests"] for tally in tallies)
 
-    columns = "calm", *INCIDENTS, "all", "by seed", "failed tries", "lost", "first token"
+    columns = "calm", *INCIDENTS, "all", "by seed", "failed tries", "lost", "first token", "late"
     print("| Cost of a request |", " | ".join(columns), "|\n|---|" + "--:|" * len(columns))
     for player, seeds in runs.items():
         whole = [tally for run in seeds for tally in run.values()]
@@ -160,7 +164,8 @@ def show(runs):
         cells.append(f"{mean(whole, 'cost'):.3f}")
         cells.append(", ".join(f"{mean(run.values(), 'cost'):.3f}" for run in seeds))
         cells += [f"{mean(whole, name):.1%}" for name in ("failed", "lost")]
-        print(f"| {player} |", " | ".join(cells), f"| {mean(whole, 'seconds'):.2f} s |")
+        cells += [f"{mean(whole, 'seconds'):.2f} s", f"{1000 * mean(whole, 'late'):.0f} ms"]
+        print(f"| {player} |", " | ".join(cells), "|")
 
 
 if __name__ == "__main__":
