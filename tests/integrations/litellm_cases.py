@@ -101,6 +101,20 @@ async def test_traffic_leaves_the_cheapest_in_an_incident(ups, incident, stream)
     ]
 
 
+@on_loop
+async def test_a_broken_stream_is_timed_to_its_first_token(ups):
+    ups["a"].seconds, ups["a"].incident = 0.2, BrokenStream()  # It breaks as much later again.
+    (router, steering), began = steer([priced(ups["a"], 0.001)], num_retries=0), time.time()
+    stream = await router.acompletion(**ASK, stream=True)
+    await anext(stream)
+    waited = time.time() - began
+    with pytest.raises(litellm.APIConnectionError):
+        await anext(stream)
+    ((_, outcome),) = await settled(steering)
+    assert outcome.failed
+    assert 0.2 <= outcome.seconds <= waited
+
+
 @pytest.mark.parametrize("stream", [False, True])
 @on_loop
 async def test_tokens_cost_and_time_are_reported(ups, stream):

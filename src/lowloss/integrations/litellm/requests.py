@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from typing import Any
 
 import litellm
@@ -53,7 +54,7 @@ class Request(Route):
         self._names, self._decision = names, decision
         self._end_in(_BETWEEN_TRIES)
 
-    def sent(self, id: str, streams: bool, has_begun: Callable[[], bool]) -> None:
+    def sent(self, id: str, streams: bool, first_token: Callable[[], datetime | None]) -> None:
         # One call may be carried out by another, and then this is told twice.
         if self._attempt is not None or (name := self._names.get(id)) is None:
             return
@@ -62,7 +63,7 @@ class Request(Route):
             self._decision = by_host(name)
         self.tried.add(id)
         self.deployment = id
-        self._streams, self._sent, self._has_begun = streams, time.time(), has_begun
+        self._streams, self._sent, self._first_token = streams, time.time(), first_token
         self._attempt = self.attempt().__enter__()
         self._end_in(_LONGEST_TRY)
         if (task := asyncio.current_task()) is not None:
@@ -80,7 +81,9 @@ class Request(Route):
         else:
             self._failed = is_providers_fault(status)
         if self._failed:
-            self._attempt.set(failed=True, retry_after=retry_after(_headers_of(error)))
+            pause = retry_after(_headers_of(error))
+            # A stream that breaks off after a minute was not slow to begin.
+            self._attempt.set(failed=True, seconds=self._seconds_to_begin(), retry_after=pause)
         else:
             self._attempt.cancel()
         self.answered()
@@ -117,6 +120,15 @@ class Request(Route):
         assert decision is not None
         return decision
 
+    def _seconds_to_begin(self) -> float | None:
+        """None if this try's stream has not begun. LiteLLM may keep an earlier try's time."""
+        began = self._first_token() if self._streams else None
+        return (
+            None
+            if began is None or began.timestamp() < self._sent
+            else began.timestamp() - self._sent
+        )
+
     def _drop(self) -> None:
         if self._decision is not None:
             self.cancel(self._take().id)
@@ -136,7 +148,9 @@ class Request(Route):
         if (attempt := self._attempt) is None:
             return
         if task.cancelled():
-            if self._has_begun():  # A reader who leaves says nothing of the deployment.
+            if (
+                self._seconds_to_begin() is not None
+            ):  # A reader who leaves says nothing of the deployment.
                 attempt.cancel()
             self._close(asyncio.CancelledError())
             self._failed = attempt._has_failed

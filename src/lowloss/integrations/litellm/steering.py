@@ -122,7 +122,7 @@ class Steering(CustomLogger):  # type: ignore[misc]
             request.sent(
                 str(id),
                 bool(kwargs.get("stream")),
-                lambda: getattr(record, "completion_start_time", None) is not None,
+                lambda: getattr(record, "completion_start_time", None),
             )
 
     @_harmless
