@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
@@ -14,6 +15,8 @@ from serve.helpers import Agent, tool
 from servers import TOKEN, Served, until
 
 import lowloss as ll
+from lowloss.agent.journal.replica import Replica
+from lowloss.serve import creating
 from lowloss.serve.guard import Tokens
 from lowloss.serve.routes import ROUTES
 
@@ -115,6 +118,36 @@ def test_a_mistake_anywhere_in_the_file_changes_no_agent(tmp_path, text, cause):
     assert cause in lowloss("apply", file, tmp_path).refusal
     assert settings(tmp_path / "mail.db") == before
     assert [path.name for path in tmp_path.glob("*.db")] == ["mail.db"]
+
+
+def test_a_last_step_that_is_refused_changes_no_agent(tmp_path):
+    file, store = tmp_path / "agents.toml", tmp_path / "pair.db"
+    file.write_text(FIRST + "[pair]\noptions = ['a', 'b', 'c']\nchoose = 2")
+    lowloss("apply", file, tmp_path)
+    lowloss("drain", store, "a")
+    before = settings(tmp_path / "mail.db"), settings(store)
+    # It can add d and set its cost. But b and c cannot go while a is drained.
+    file.write_text(SECOND + "[pair]\noptions = ['a', 'd']\nchoose = 2\ncosts.d = 0.5")
+    for flags in (["--dry-run"], []):
+        assert "drained" in lowloss("apply", file, tmp_path, *flags).refusal
+        assert (settings(tmp_path / "mail.db"), settings(store)) == before
+
+
+def test_a_step_that_is_refused_only_after_the_rehearsal_undoes_the_others(tmp_path, monkeypatch):
+    store, rehearsal = tmp_path / "pair.db", Replica.rehearsal
+    other = ll.Agent(ll.Choose(["a", "b", "c"], 2), store=store)
+
+    @contextmanager
+    def and_then_a_drain(journal):
+        with rehearsal(journal):
+            yield
+        other.drain(["a"])
+
+    monkeypatch.setattr(Replica, "rehearsal", and_then_a_drain)
+    before, body = settings(store), b'{"options": ["a", "d"], "choose": 2, "costs": {"d": 0.5}}'
+    with other, pytest.raises(ll.LowlossError, match="drained"):
+        creating.apply(str(store), 60, body, False, None)
+    assert settings(store) == before
 
 
 def test_a_setting_that_the_agent_no_longer_has_is_never_passed_over(served, folder):

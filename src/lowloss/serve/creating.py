@@ -1,13 +1,13 @@
 """Creating an agent from the body of a PUT, and making one match such a body."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
 from lowloss.agent.agent import Agent
 from lowloss.agent.journal.matching import mismatch
-from lowloss.agent.journal.replica import DifferentAgent
+from lowloss.agent.journal.replica import DifferentAgent, Replica
 from lowloss.agent.ledger.founding import Arguments
 from lowloss.agent.ledger.settings import settings_of
 from lowloss.agent.verbs import changes, core, parts
@@ -69,17 +69,27 @@ def is_quick(data: bytes) -> bool:
 
 
 def apply(address: str, timeout: float, data: bytes, new: bool, by: str | None) -> Json:
-    """Create the agent if it is `new`, and otherwise change whatever differs from the body."""
+    """Create the agent if it is `new`, or else change all that differs, in one commit."""
     body: Any = bodies.decoded(data, body_of(Apply))
     given = _arguments(body)
     if new:
         _created(None if body.dry_run else address, timeout, given).close()
         return {"created": True, "changes": []}
     with Agent.open(address, timeout=timeout) as agent:
-        found, steps = agent._journal.look(_plan, given)
-        for step in () if body.dry_run else steps:
-            step.asked_by(by).run(agent._journal)
+        journal = cast(Replica, agent._journal)
+        with journal.rehearsal():  # This also compiles whatever the changes need.
+            found = _match(journal, given, by)
+        if not body.dry_run:
+            with journal.batch(whole=True):
+                found = _match(journal, given, by)
     return {"created": False, "changes": found}
+
+
+def _match(journal: Replica, given: dict[str, Any], by: str | None) -> list[Difference]:
+    found, steps = journal.look(_plan, given)
+    for step in steps:
+        step.asked_by(by).run(journal)
+    return found
 
 
 def _arguments(body: Any) -> dict[str, Any]:
@@ -127,7 +137,6 @@ def _plan(state: core.AgentState, given: dict[str, Any]) -> tuple[list[Differenc
     policy, present = policy or parts.policy_of(None, None), state.learner.policy
     if core.to_data(policy) == created.given.get("policy") and present == state.founding.policy:
         policy = present  # History has made it something else.
-    core.changes.rehearse(state, core.changes.configure, {"policy": policy})
     new.check(actions, policy)
     configure = changes.Configure(
         limits=dict.fromkeys(old.limits) | new.limits,

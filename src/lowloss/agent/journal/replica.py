@@ -32,6 +32,8 @@ from lowloss.store.record import PAGE, Conflict, Position, Store
 # A snapshot is due every so many events, or more rarely if that would write over so many bytes
 # an event. Closing takes one if at least the last number of events came after the latest.
 _SNAPSHOT_EVENTS, _SNAPSHOT_BYTES, _WORTH_A_SNAPSHOT = 1024, 1024, 32
+# Commits of so many events are cheap for each, so snapshots are then so many times as rare.
+_LARGE_COMMIT, _RARER = 16, 4
 # A checkpoint is due every so many events, which is the most that a new release has to replay.
 _CHECKPOINT_EVENTS = 32_768
 # A worker skips the lock after so many commits alone. A conflict costs it a reload, so each one
@@ -58,7 +60,7 @@ class Replica(Journal):
         self._saved = 0  # the last event that a snapshot is known to cover
         self._interval = _SNAPSHOT_EVENTS
         self._alone, self._enough_alone = 0, _ALONE
-        self._batching = False
+        self._batching = self._rehearsing = False
         self._known_keys: dict[str, Event | None] = {}  # for one transaction
         super().__init__()
 
@@ -104,7 +106,8 @@ class Replica(Journal):
             self.lock.release()
 
     @contextmanager
-    def batch(self, keys: Iterable[str] = ()) -> Iterator[None]:
+    def batch(self, keys: Iterable[str] = (), *, whole: bool = False) -> Iterator[None]:
+        """If it is `whole`, a refusal that ends the block undoes the commands before it too."""
         self._take_turn()
         try:
             if self._batching:
@@ -119,7 +122,7 @@ class Replica(Journal):
                 try:
                     yield
                 except LowlossError as error:
-                    if isinstance(error, StoreError):
+                    if whole or isinstance(error, StoreError):
                         raise
                     refusal = error  # What was emitted before it still stands.
                 before = self._commit()
@@ -132,6 +135,20 @@ class Replica(Journal):
             if refusal is not None:
                 raise refusal
         finally:
+            self.lock.release()
+
+    @contextmanager
+    def rehearsal(self) -> Iterator[None]:
+        """Run the block's commands, and then forget them. No other worker waits for that."""
+        self._take_turn()
+        try:
+            self._catch_up()
+            self._batching = self._rehearsing = True
+            yield
+        finally:
+            self._batching = self._rehearsing = False
+            self._known_keys = {}
+            self._abandon()
             self.lock.release()
 
     def add(self, event: Event) -> None:
@@ -287,7 +304,7 @@ class Replica(Journal):
         self._stuck.clear()
 
     def _sound_state(self) -> AgentState:
-        if self.state is None or not self._store.database.in_transaction:
+        if self.state is None or not (self._store.database.in_transaction or self._rehearsing):
             raise self._store.database.error("failed: a fault has undone this batch of commands.")
         return self.state
 
@@ -372,7 +389,8 @@ class Replica(Journal):
     def _save_if_due(self, before: int) -> None:
         sequence = self.position.sequence
         checkpoint = sequence // _CHECKPOINT_EVENTS > before // _CHECKPOINT_EVENTS
-        if checkpoint or sequence // self._interval > before // self._interval:
+        interval = self._interval * (_RARER if sequence - before >= _LARGE_COMMIT else 1)
+        if checkpoint or sequence // interval > before // interval:
             # The events are safe, so the caller's command has succeeded whatever happens here.
             with suppress(LowlossError):
                 self.save(checkpoint=checkpoint)
