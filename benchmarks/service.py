@@ -5,6 +5,7 @@
 Each round takes every measure in turn. Each measure has new processes, an empty store and one
 default agent of 10 options, since an idle replica would still spend time following the record.
 A ratio is the median over the rounds. PostgreSQL is a server of the benchmark's own, with fsync on.
+"choose" reports nothing, so its decisions stay open; the long one runs four times as long.
 """
 
 import argparse
@@ -43,6 +44,7 @@ class Measure(NamedTuple):
     take: Callable[[], Load]
     yardstick: str | None = None  # the measure that it is compared with
     target: float | None = None  # the ratio that it should reach
+    tail: float | None = None  # the most that its p99 should be, over its p50
 
 
 def serve_echo(port: int) -> None:
@@ -127,7 +129,8 @@ def measures(new_place: NewPlace, echo: Served, seconds: int, shared: bool) -> d
     every = {
         "echo route": Measure(partial(wrk, [f"{echo.url}/route"], seconds)),
         "echo, no framework": Measure(partial(wrk, [f"{echo.url}/raw"], 2), "echo route"),
-        "choose": Measure(choose, "echo route", 1 / 3),
+        "choose": Measure(choose, "echo route", 1 / 3 if shared else 0.6),
+        "choose, long": Measure(partial(served, new_place, 4 * seconds, "choose"), tail=5),
         "choose, 2 replicas": Measure(partial(choose, replicas=2), "choose", 0.8),
         "with reports": Measure(both, "echo route"),
         "with reports, 2 replicas": Measure(partial(both, replicas=2), "with reports"),
@@ -142,8 +145,8 @@ def measures(new_place: NewPlace, echo: Served, seconds: int, shared: bool) -> d
 def report(title: str, wanted: dict[str, Measure], rounds: int) -> None:
     print(title, flush=True)
     taken = [{name: measure.take() for name, measure in wanted.items()} for _ in range(rounds)]
-    for name, (_, yardstick, target) in wanted.items():
-        _, rate, p50, p99 = map(median, zip(*(round[name] for round in taken), strict=True))
+    for name, (_, yardstick, target, tail) in wanted.items():
+        calls, rate, p50, p99 = map(median, zip(*(round[name] for round in taken), strict=True))
         line = f"  {name:26}{rate:8,.0f} calls/s"
         if p50:
             line += f"  p50 {p50:6.1f} ms  p99 {p99:6.1f} ms"
@@ -152,6 +155,11 @@ def report(title: str, wanted: dict[str, Measure], rounds: int) -> None:
             line += f"  {median(ratios):.2f} × {yardstick} ({min(ratios):.2f} to {max(ratios):.2f})"
             if target:
                 line += f"  target {target:.2f} {'met' if median(ratios) >= target else 'MISSED'}"
+        if tail:
+            ratios = [round[name].p99 / round[name].p50 for round in taken]
+            line += f"  p99 is {median(ratios):.1f} × p50 ({min(ratios):.1f} to {max(ratios):.1f})"
+            line += f" with up to {calls:,.0f} open"
+            line += f"  target {tail:g} {'met' if median(ratios) <= tail else 'MISSED'}"
         print(line, flush=True)
 
 

@@ -284,6 +284,16 @@ def test_a_batch_reuses_its_pool_only_while_nothing_is_learned(file):
     assert all(d.probabilities[d.options[0]] > 0 for d in decisions)
 
 
+def test_a_pool_does_not_hide_an_option_that_hangs():
+    agent = ll.Agent(ll.Choose(["good", "fair"]), seed=0)
+    agent.record({"good": (1, 1000), "fair": (50, 1000)})
+    for _ in range(300):
+        decision = agent.choose()
+        agent.observe(decision.id, {decision.options[0]: 0})
+    with agent._batch():
+        assert ("fair",) in [agent.choose().options for _ in range(20)]
+
+
 def test_a_seeded_agent_waits_for_no_trees_in_a_batch_that_reuses_pools(monkeypatch):
     agent, waits = ll.Agent(ll.Choose(OPTIONS), seed=0), []
     monkeypatch.setattr(ContextModel, "fit_if_due", lambda model, wait: waits.append(wait))

@@ -6,26 +6,28 @@ from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import msgspec
+from msgspec.structs import replace
 
 from lowloss.base.description import to_data
-from lowloss.store.events import Decided, Event
+from lowloss.store.events import Answered, Begun, Decided, Event
 
 COLUMNS = "sequence, kind, number, time, facts, law, checksum"
 WRITTEN = f"{COLUMNS}, key, sticky"  # these two repeat facts, for their indexes
 Row: TypeAlias = tuple[Any, ...]
 
-# These fields have columns of their own, or are not stored at all.
-_NO_FACTS = ("number", "time", "sequence", "law", "among")
-_text = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+_TRAFFIC = Begun, Answered
+_quickly = msgspec.json.Encoder(enc_hook=to_data).encode
+_strictly = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 _types: dict[str, type[Event]] = {}
 
 
 def row_of(sequence: int, event: Event) -> Row:
     """The values of `WRITTEN`."""
-    facts = msgspec.to_builtins(event, enc_hook=to_data, builtin_types=(bytes,))
-    for name in _NO_FACTS:
-        facts.pop(name, None)
-    law = event.law if isinstance(event, Decided) else None
+    # Some fields have columns of their own, or are not stored. A default value is not written.
+    if isinstance(event, Decided):
+        law, facts = event.law, replace(event, number=0, time=0, sequence=0, law=None, among=())
+    else:
+        law, facts = None, replace(event, number=0, time=0, sequence=0)
     values = sequence, event.kind, event.number, event.time, _text(facts), law
     return *values, checksum(*values), event.key, event.sticky
 
@@ -46,6 +48,18 @@ def checksum(
     sequence: int, kind: str, number: int, time: int, facts: str, law: bytes | None
 ) -> int:
     return zlib.crc32(f"{sequence} {kind} {number} {time} {facts}".encode() + (law or b""))
+
+
+def _text(event: Event) -> str:
+    """JSON in ASCII, which a database of any encoding keeps as it is."""
+    # msgspec is several times as fast. But it escapes no letter, refuses a lone surrogate, and
+    # writes NaN as null, so it gets only traffic, whose numbers have been checked.
+    if isinstance(event, _TRAFFIC):
+        try:
+            return _quickly(event).decode("ascii")
+        except UnicodeError:
+            pass
+    return _strictly(msgspec.to_builtins(event, enc_hook=to_data, builtin_types=(bytes,)))
 
 
 def _name(kind: type[Event]) -> str:

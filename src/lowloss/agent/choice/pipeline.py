@@ -27,6 +27,9 @@ from lowloss.policies.base import new_law
 from lowloss.store.events import Decided, Outcomes
 from lowloss.store.laws import law_packer, unpack_law
 
+# Weighing the open requests costs as much as a draw from a pool, so only one in so many does it.
+_WEIGH_EVERY = 8
+
 
 class Pipeline:
     """It serves one learner under one set of settings. A change to the agent makes another."""
@@ -42,7 +45,8 @@ class Pipeline:
         shared = any(settings.limits[o]._has_shares for o in options if o in settings.limits)
         self._shares = Shares(settings.limits, options, actions._any_m) if shared else None
         self._explores, self._weighs = evidence.active, settings.probabilities
-        self._poolable = self._weighs and actions._largest == 1 and not learner.stateful
+        bent = shared or load.weighing is not None  # anew for each request
+        self._poolable = self._weighs and actions._largest == 1 and not (learner.stateful or bent)
         # Whether a choice among all the options can fail.
         plain = learner.savable and isinstance(actions, Choose) and not ledger.retired
         self._may_fail = shared or not plain
@@ -69,14 +73,18 @@ class Pipeline:
             allowed = (a for a in familiar if all(offer[learner.index[option]] for option in a))
             if action := next(allowed, None):
                 decision.chosen, decision.repeat, may_pool, self.pool = action, True, False, pool
-        troubled = self._evidence.present(time)
+        plain = may_pool and decision.context is None and not decision.pinned
+        pool = pool if plain and pool is not None and pool.serves(offer, time) else None
+        skips = pool is not None and pool.used % _WEIGH_EVERY > 0
+        troubled = {} if skips else self._evidence.present(time)
         costs = self._costs(offer, time, decision)
-        plain = may_pool and not troubled and decision.context is None and not decision.pinned
-        if plain and pool is not None and pool.serves(offer, costs, time):
+        if pool is not None and costs is pool.costs and not troubled:
             self.pool, decision.chosen = pool, (pool.draw(_uniform(stream, decision)),)
             decision.among, decision.pool, decision.law = learner.options, pool.draws, pool.packed
             decision.down = learner.forecaster.seeming_down() if self._explores else ()
             return pool.chances.copy()
+        if skips:
+            troubled = self._evidence.present(time)
 
         self._contexts.present(decision.context, decision.round, costs)
         decision.chosen = self._choose(decision, offer, time, stream)
@@ -92,7 +100,7 @@ class Pipeline:
             return None
         decision.pool, decision.law = draws, law = int(learner.law.pool[0]), self._packed_law()
         chances = dict(zip(learner.options, learner.law.chances.tolist(), strict=True))
-        if plain and self._poolable and decision.chosen and self._shares is None:
+        if plain and self._poolable and decision.chosen and not troubled:
             self.pool = Pool.of(offer, costs, time, draws, law, chances.copy())
         return chances
 

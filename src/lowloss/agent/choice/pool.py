@@ -39,9 +39,8 @@ class Pool:
         ends = list(accumulate(chances[option] for option in options))
         return cls(offer.tobytes(), costs, time + _LIFE, draws, packed, chances, 0, options, ends)
 
-    def serves(self, offer: Mask, costs: Floats, time: int) -> bool:
-        fresh = self.used < self.draws and time < self.end
-        return fresh and costs is self.costs and offer.tobytes() == self.offer
+    def serves(self, offer: Mask, time: int) -> bool:
+        return self.used < self.draws and time < self.end and offer.tobytes() == self.offer
 
     def draw(self, uniform: float) -> Option:
         self.used += 1

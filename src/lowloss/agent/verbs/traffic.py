@@ -86,7 +86,15 @@ class Choose(Verb["core.Decision"]):
         return journal.run(core.traffic.choose, offer, time, self.key, self.context, terms)
 
     def answer(self, result: "core.Decision", journal: "core.Journal") -> Json:
-        return {name: getattr(result, name) for name in Decision.__annotations__}
+        return {
+            "id": result.id,
+            "round": result.round,
+            "options": result.options,
+            "probabilities": result.probabilities,
+            "pool": result.pool,
+            "overflow": result.overflow,
+            "fallbacks": result.fallbacks,
+        }
 
 
 class Observe(Verb[None]):
