@@ -24,10 +24,9 @@ _types: dict[str, type[Event]] = {}
 def row_of(sequence: int, event: Event) -> Row:
     """The values of `WRITTEN`."""
     # Some fields have columns of their own, or are not stored. A default value is not written.
-    if isinstance(event, Decided):
-        law, facts = event.law, replace(event, number=0, time=0, sequence=0, law=None, among=())
-    else:
-        law, facts = None, replace(event, number=0, time=0, sequence=0)
+    facts, law = replace(event, number=0, time=0, sequence=0), None
+    if isinstance(facts, Decided):
+        law, facts.law, facts.among = facts.law, None, ()
     values = sequence, event.kind, event.number, event.time, _text(facts), law
     return *values, checksum(*values), event.key, event.sticky
 
