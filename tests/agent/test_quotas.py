@@ -122,27 +122,48 @@ def test_retry_after_is_obeyed_apart_from_drains_and_always_leaves_an_action(any
 
 
 @pytest.mark.filterwarnings("ignore:.*(the time jumps|contradict)")
-def test_a_wrong_time_does_not_lengthen_a_quota_or_a_pause():
+def test_a_wrong_time_neither_lengthens_nor_refills_a_quota_or_a_pause():
     agent = new_agent(None, 1, RANKED, limits={"ohio": Limit(per_minute=2)})
     agent.choose(at=0)
     wrong = agent.choose(at=1e9)
     agent.observe(wrong.id, {"london": Outcome(retry_after=30)}, at=1e9)
-    assert picks(agent, range(1, 62)) == ["ohio", *["tokyo"] * 29, *["london"] * 30, "ohio"]
+    assert picks(agent, range(1, 62)) == [*["tokyo"] * 30, *["london"] * 29, "ohio", "ohio"]
+
+
+@pytest.mark.filterwarnings("ignore:.*(the time jumps|contradict)")
+@pytest.mark.parametrize("limit", [Limit(per_minute=12), Limit(per_second=0.2), Limit(per_day=250)])
+@pytest.mark.parametrize("offsets", [(0, 90), (0, 7200), (0, 7200, 18_000), (0, 1e8)])
+def test_a_quota_holds_in_real_time_while_workers_clocks_disagree(limit, offsets):
+    agent, rng = new_agent(None, 1, RANKED, limits={"ohio": limit}), np.random.default_rng(0)
+    workers = np.r_[-1, rng.integers(len(offsets), size=299)].repeat(4)  # four calls a turn
+    seconds = np.arange(len(workers))
+    sent = seconds[np.array(picks(agent, (seconds + np.take(offsets, workers)).tolist())) == "ohio"]
+    if limit.per_day:
+        assert len(sent) == 250
+    else:
+        # Time passes only at the calls of the worker that is ahead.
+        assert 240 / len(offsets) <= len(sent) <= 240 + 1
+        assert most_in_a_span(sent, np.ones(len(sent)), 30) <= 12
+
+
+@pytest.mark.filterwarnings("ignore:.*(the time jumps|contradict)")
+def test_a_quota_gives_up_a_wrong_clock_that_was_mended():
+    agent = new_agent(None, 1, RANKED, limits={"ohio": Limit(per_minute=2)})
+    assert picks(agent, [1e9, 1e9 + 1, 1e9 + 2]) == ["ohio", "ohio", "london"]
+    later = picks(agent, range(600))
+    assert later.index("ohio") == pytest.approx(360, abs=5)
+    assert later.count("ohio") == 8
 
 
 def test_four_processes_keep_a_quota_of_tokens_a_retry_after_and_sticky_users(store):
     agent = new_agent(store, 1, CLOSE, limits={"ohio": Limit(units_per_minute=2000)})
     agent.record({"london": Outcome(retry_after=50)}, at=0)
 
-    def now():
-        """One time for all, since a worker that fell a minute behind would set the clock back."""
-        return agent.summary().decisions // 8
-
     def work():
         for k in range(150):
-            agent.choose(at=now(), units=100)
-            agent.choose([7, "tokyo"], at=now(), units=0, sticky=k % 5)
-        return [agent.choose(at=now(), units=0, sticky=user).options for user in range(5)]
+            agent.choose(at=k, units=100)
+            agent.choose([7, "tokyo"], at=k, units=0, sticky=k % 5)
+        return [agent.choose(at=150, units=0, sticky=user).options for user in range(5)]
 
     kept = in_children(work, 4)
     assert kept == kept[:1] * 4

@@ -169,6 +169,8 @@ class AgentState:
         if event.repeat:
             self.totals.repeats += 1
             self.trial.cancel(request)
+        if self.quotas.lead is not None:
+            self.quotas.tick(self.clock.time)
         if self.settings.limits or self.quotas.pauses:
             self.totals.overflowed += event.overflow
             self.quotas.charge(request, self.settings.limits)
@@ -269,7 +271,7 @@ class AgentState:
     def _set_back(self, time: int) -> None:
         """Treat whatever was dated after `time` as having happened then."""
         self.controls.set_back(self.clock.time, time)
-        self.quotas.set_back(time)
+        self.quotas.set_back(self.clock, time)
         self.clock.set_back(time, fixed_origin=self.founding.origin is not None)
         round = self.round_at(time)
         self.requests.set_back(self.totals.number, time, round)

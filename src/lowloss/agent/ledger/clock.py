@@ -82,6 +82,10 @@ class Clock(Struct):
         suspect = time - self.time > SKEW and self._is_wary() and self.leap is None
         return suspect or self.is_jump(time)
 
+    def has_slipped(self) -> bool:
+        """Whether its time rests on one leap, with no sign that two sources of time disagree."""
+        return self.leap is not None and not self._is_wary()
+
     def correction(self, time: int, dated: Dating, deciding: bool) -> int | None:
         """The time to go back to, if a decision or round at `time` shows that it has run ahead."""
         behind, leap = self.time - time, self.leap
@@ -92,7 +96,7 @@ class Clock(Struct):
             return time
         if self.dated != VIRTUAL and self.time <= now() + SKEW:
             return None  # The machine bears the clock out, so the call is backdated.
-        if leap is not None and not self._is_wary() and -SKEW <= time - leap.start < behind:
+        if leap is not None and self.has_slipped() and -SKEW <= time - leap.start < behind:
             return max(time, leap.start)
         return time if enough and time - self.stalled_since >= MINUTE else None
 

@@ -1,13 +1,16 @@
 """How long each option must wait before it takes another request, and why.
 
 The reasons are a stated rate or quota, a provider's `retry_after`, and a quota that was learned.
+
+Workers' times may disagree, and set the clock back again and again. Were quotas to follow, each
+step forward would fill them anew. So they keep to the latest time until it has been given up.
 """
 
 from collections.abc import Container, Mapping
 
 from msgspec import Struct
 
-from lowloss.agent.ledger.clock import SKEW
+from lowloss.agent.ledger.clock import SKEW, Clock
 from lowloss.agent.ledger.limits import Limit
 from lowloss.agent.ledger.requests import Request
 from lowloss.agent.ledger.times import DAY, MINUTE, SECOND
@@ -23,6 +26,16 @@ _UNITS = "units_per_minute"
 _SPANS = {"per_minute": MINUTE, "per_day": DAY, _UNITS: MINUTE}
 # No quota lasts longer, so a longer `retry_after` is likelier a date, or in milliseconds.
 _LONGEST_PAUSE = DAY
+# A time that the clock has left is given up after this long. An idle spell counts for a minute.
+_PATIENCE = 5 * MINUTE
+
+
+class Lead(Struct):
+    """A time that quotas keep to, though the clock has gone back from it."""
+
+    time: int
+    clock: int
+    waited: int = 0
 
 
 class Quotas(Struct):
@@ -32,11 +45,13 @@ class Quotas(Struct):
     pauses: dict[Option, tuple[int, int]] = {}  # when each began, and when it ends
     traffic: dict[Option, Unstated] = {}
     learned: list[Option] = []  # those whose traffic shows a quota
+    lead: Lead | None = None
 
     def wait(
         self, option: Option, limit: Limit | None, units: float, time: int
     ) -> tuple[float, str]:
         """The seconds until the option has room for a request, and the reason if that is not 0."""
+        time = self._kept(time)
         longest = self.pause(option, time) / SECOND, RETRY_AFTER
         if limit is None:
             return longest
@@ -49,12 +64,12 @@ class Quotas(Struct):
 
     def used(self, option: Option, limit: Limit | None, time: int) -> float | None:
         """The greatest share of any of its stated quotas that is spent."""
-        windows = self.windows.get(option, {}).items()
+        windows, time = self.windows.get(option, {}).items(), self._kept(time)
         return max((w.spent(time) / getattr(limit, name) for name, w in windows), default=None)
 
     def pause(self, option: Option, time: int) -> int:
         """How much longer the option has asked to be left alone."""
-        return max(self.pauses[option][1] - time, 0) if option in self.pauses else 0
+        return max(self.pauses[option][1] - self._kept(time), 0) if option in self.pauses else 0
 
     def seems_full(self, option: Option, time: int) -> bool:
         traffic = self.traffic[option]
@@ -67,7 +82,7 @@ class Quotas(Struct):
 
     def charge(self, request: Request, limits: Mapping[Option, Limit]) -> None:
         """An overflow is not charged: under steady overload the debt would never be paid."""
-        time = request.time
+        time = self._kept(request.time)
         for option in request.chosen:
             if option in limits and option not in request.passed:
                 if rate := limits[option].per_second:
@@ -84,12 +99,13 @@ class Quotas(Struct):
             if window is not None and outcome.units is not None:
                 paid = option in request.chosen and option not in request.passed
                 if (extra := outcome.units - paid * request.units) > 0:
-                    window.spend(extra, time)
+                    window.spend(extra, self._kept(time))
                 else:
                     window.refund(-extra, request.time)
 
     def obey(self, parts: Given, time: int) -> None:
         """Pause the options that gave a `retry_after`. A shorter one never ends a longer one."""
+        time = self._kept(time)
         for option, outcome in parts:
             if outcome.retry_after:
                 length = min(round(outcome.retry_after * SECOND), _LONGEST_PAUSE)
@@ -139,8 +155,32 @@ class Quotas(Struct):
         self.traffic = {o: traffic for o, traffic in self.traffic.items() if o in options}
         self.learned = [option for option in self.learned if option in options]
 
-    def set_back(self, time: int) -> None:
-        """The clock ran ahead, and `time` is right."""
+    def set_back(self, clock: Clock, time: int) -> None:
+        """The `clock` is about to go back to `time`."""
+        self.traffic, self.learned = {}, []
+        if self.lead is not None and clock.time < self.lead.time:
+            self.lead.clock = time
+        elif clock.has_slipped():
+            self._redate(time)
+        else:
+            self.lead = Lead(clock.time, time)
+
+    def tick(self, time: int) -> None:
+        """Take in the clock's time at a decision."""
+        if (lead := self.lead) is not None:
+            lead.waited += min(max(time - lead.clock, 0), MINUTE)
+            lead.clock = time
+            if time >= lead.time:
+                self.lead = None
+            elif lead.waited >= _PATIENCE:
+                self._redate(time)
+
+    def _kept(self, time: int) -> int:
+        return time if self.lead is None else max(time, self.lead.time)
+
+    def _redate(self, time: int) -> None:
+        """Treat whatever happened after `time` as having happened then."""
+        self.lead = None
         self.buckets = {o: (tokens, min(at, time)) for o, (tokens, at) in self.buckets.items()}
         for option, (start, end) in self.pauses.items():
             if start > time + SKEW:
@@ -148,7 +188,6 @@ class Quotas(Struct):
         for windows in self.windows.values():
             for window in windows.values():
                 window.set_back(time)
-        self.traffic, self.learned = {}, []
 
     def _rate_wait(self, option: Option, rate: float, time: int) -> float:
         seconds = (1 - self._tokens(option, rate, time)) / rate

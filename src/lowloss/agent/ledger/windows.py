@@ -35,7 +35,9 @@ class Window(Struct, array_like=True):
             slots[-1] = max(time, slots[-1][0]), slots[-1][1] + amount
             self.total += amount
         else:
-            self._keep([*(slot for slot in slots if slot[0] + self.span > time), (time, amount)])
+            # This time may yet prove wrong, so only the one before it says what is too old.
+            recent = [slot for slot in slots if slot[0] + self.span > slots[-1][0]]
+            self._keep([*recent, (time, amount)])
 
     def refund(self, amount: float, time: int) -> None:
         """Take back part of what was spent at `time`, if that still counts."""
