@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lowloss as ll
-from lowloss.readers import delimited, json_text
+from lowloss.readers import delimited, json_text, parsing
 
 WIDE = "time,a,b\n" + "".join(f"2024-01-01 00:{i // 60:02}:{i % 60:02},0.5,1\n" for i in range(110))
 LONG = "option,loss,note\n" + 'a,0,\nb,1,"x,y"\n' * 55
@@ -81,11 +81,67 @@ def test_numbers_that_name_options_stay_as_written():
     assert both("arm,loss\n" + "7,0\n" * 110 + "07,1\n")[0][0] == ("7", "07")
 
 
-PIECES = ["0", "1", "0.5", ",", ",", '"', '""', " ", "\n", "a", "#", "NA", "\t", LATER + ",", "b,"]
+COMMAS = "a;b\n" + "0,5;2\n" * 110
+
+
+@pytest.mark.parametrize(
+    ("text", "last"),
+    [
+        (COMMAS + "1,25;3\n", [1.25, 3]),
+        (COMMAS + "1.250;1.250,5\n", [1250, 1250.5]),
+        (COMMAS.replace(",", ".") + "1.250;1,250\n", [1.25, 1250]),
+        ("a,b\n0.5,NA\n" + '0.5,"1,250"\n' * 110, [0.5, 1250]),
+    ],
+    ids=range(4),
+)
+def test_the_first_cells_show_the_decimal_mark_for_all(text, last):
+    (_, values, *_), by_polars = both(text, range=(0, 2000), only=["a", "b"])
+    assert by_polars
+    assert values.endswith(f"{[x / 2000 for x in last]}]")
+
+
+def test_whole_numbers_show_no_decimal_mark():
+    text = "a;b\n" + "1;2\n" * 110 + "1.250;3\n"
+    assert "ambiguous" in both(text, range=(0, 2000), only=["a", "b"])[0]
+
+
+def test_a_condition_sees_numbers_as_they_were_written():
+    log = "option,version,loss\n" + "a,1.10,0.5\nb,1.10,0.5\nc,1.1,0.5\n" * 40
+    assert both(log, where="Version like '%10'")[0][0] == ("a", "b")
+    wide = "a,b\n" + "200,500\n" * 110
+    assert both(wide, failure="value like '%500'")[0][1].endswith("[0.0, 1.0]]")
+
+
+@pytest.mark.parametrize("sought", [b"\n", b'":', b'": null'])
+def test_bytes_are_counted_across_pieces(sought, monkeypatch):
+    monkeypatch.setattr(parsing, "_PIECE", 5)
+    text = b'{"a": null, "bc":1}\n' * 7 + sought
+    for start in (0, 4, len(text) - 1, len(text)):
+        assert parsing.occurrences(text, sought, start) == text.count(sought, start)
+
+
+PIECES = [
+    "0",
+    "1",
+    "0.5",
+    ",",
+    ",",
+    '"',
+    '""',
+    " ",
+    "\n",
+    "a",
+    "#",
+    "NA",
+    "\t",
+    LATER + ",",
+    "b,",
+    ";",
+]
 
 
 @settings(max_examples=50)
-@given(st.sampled_from([WIDE, LONG]), st.lists(st.sampled_from(PIECES), max_size=9))
+@given(st.sampled_from([WIDE, LONG, COMMAS]), st.lists(st.sampled_from(PIECES), max_size=9))
 def test_any_ending_of_a_csv_file(start, pieces):
     both(start + "".join(pieces))
 

@@ -1,7 +1,7 @@
 """A frame's cells as numbers or as names."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import polars as pl
@@ -108,19 +108,29 @@ def _normal(cells: pl.Series) -> pl.Series:
     return cells.str.normalize("NFKC").str.replace("−", "-", literal=True).str.to_lowercase()
 
 
+def mark_shown(cells: Iterable[str]) -> str | None:
+    """The decimal mark of the first cell that is a number under only one of the two."""
+    for cell in cells:
+        if len(marks := [mark for mark, number in NUMBER.items() if re.match(number, cell)]) == 1:
+            return marks[0]
+    return None
+
+
 def _decimal_mark(frame: Frame, names: Sequence[str]) -> str:
-    """The mark shown by the first cell that is a number under only one of the two."""
+    """The mark that the first of these columns to show one shows."""
     doubtful = None
     for name in names:
         cells = frame.columns[name]
+        if name in frame.marks:
+            return frame.marks[name]
         if cells.dtype != pl.String:
             continue
         marked = cells.filter(cells.str.contains("[.,]")).unique(maintain_order=True)
         if marked.is_empty():
             continue
-        point, comma = (_normal(marked).str.contains(NUMBER[mark]) for mark in ".,")
-        if (point != comma).any():
-            return "." if point[first(point != comma)] else ","
+        if shown := mark_shown(_normal(marked)):
+            return shown
+        point = _normal(marked).str.contains(NUMBER["."])
         either = marked.filter(point & marked.str.contains("," if frame.point else "[.,]"))
         if doubtful is None and len(either):
             doubtful = name, either[0]

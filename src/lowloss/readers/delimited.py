@@ -8,8 +8,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 import numpy as np
@@ -20,8 +19,9 @@ from lowloss.base.errors import LowlossError
 from lowloss.base.text import counted
 from lowloss.readers.frame import Frame, assemble, quoted, tidy
 from lowloss.readers.header import HEAD_ROWS, Row, find_header
-from lowloss.readers.kinds import kind, types
+from lowloss.readers.kinds import kind
 from lowloss.readers.limits import MAX_BYTES, check_shape
+from lowloss.readers.parsing import AsWritten, Schema, occurrences, schema_of
 
 # In order of preference: a comma is the likeliest of them to stand inside a cell.
 SEPARATORS = "\t;|,"
@@ -38,7 +38,7 @@ BLOCK = 500
 BLOCK_CELLS = 1_000_000
 
 
-def read_delimited(source: str, text: bytes, height: int, floats: bool) -> Frame:
+def read_delimited(source: str, text: bytes, height: int, as_written: AsWritten) -> Frame:
     """The table in UTF-8 `text`, which has `height` lines, each ending in a line feed."""
     stream = io.TextIOWrapper(io.BytesIO(text), encoding="utf-8")
     top = list(islice(stream, HEAD_ROWS))
@@ -61,20 +61,23 @@ def read_delimited(source: str, text: bytes, height: int, floats: bool) -> Frame
 
     below = [row for row in head if row[0] > header_line]
     data, lines = _body(source, iter(below), header)
+    marks = {}
     if (more := next(rows, None)) is not None:
-        floats = floats and separator == ","
-        schemas = dict.fromkeys(tuple(types(header, data, each)) for each in (floats, False))
-        whole = _regular(text, separator, (below or [more])[0][0] - 1, height, schemas)
-        if whole is None:
-            data, lines = _body(source, chain(below, [more], rows), header)
+        skipped = (below or [more])[0][0] - 1
+        best = schema_of(header, data, as_written, point=separator == ",")
+        for schema in [best, Schema.of_text(len(header))][: 1 + (pl.Float64 in best.types)]:
+            if (whole := _regular(text, separator, skipped, height, schema)) is not None:
+                data, lines = whole, np.arange(skipped, height) + 1
+                marks = dict.fromkeys(schema.showing, schema.mark)
+                break
         else:
-            data, lines = whole, np.arange(height - len(whole), height) + 1
+            data, lines = _body(source, chain(below, [more], rows), header)
     data = pl.DataFrame([tidy(cells) for cells in data])
     kept = _data_rows(data, header, notes)
     if not kept.all():
         data, lines = data.filter(kept), lines[kept.to_numpy()]
     frame = assemble(source, header, list(data), lines, header_line=header_line, is_tidy=True)
-    frame.point = separator == ","
+    frame.point, frame.marks = separator == ",", marks
     frame.notes += notes
     return frame
 
@@ -132,34 +135,39 @@ def _head(rows: Iterator[Row]) -> list[Row]:
 
 
 def _regular(
-    text: bytes,
-    mark: str,
-    skipped: int,
-    height: int,
-    schemas: Iterable[Sequence[type[pl.DataType]]],
+    text: bytes, separator: str, skipped: int, height: int, schema: Schema
 ) -> pl.DataFrame | None:
-    """The rows by the first of the `schemas` that fits, if each is one line with all its cells."""
-    if not mark.isascii() or (b'"' in text and b' "' in text):
+    """The rows, if they fit the `schema` and each is one line with all its cells."""
+    if not separator.isascii() or (b'"' in text and occurrences(text, b' "')):
         return None
-    for schema in schemas:
-        with suppress(pl.exceptions.PolarsError):
-            names = {str(i): each for i, each in enumerate(schema)}
-            data = pl.read_csv(
-                text, has_header=False, separator=mark, skip_lines=skipped, schema=names
-            )
-            break
-    else:
+    try:
+        data = pl.read_csv(
+            text,
+            has_header=False,
+            separator=separator,
+            skip_lines=skipped,
+            schema={str(i): each for i, each in enumerate(schema.types)},
+            decimal_comma=schema.mark == ",",
+        )
+    except pl.exceptions.PolarsError:
+        return None
+    start = sum(map(len, islice(io.BytesIO(text), skipped)))
+
+    def outside_text(sign: str) -> int:
+        inner = (
+            c.str.count_matches(sign, literal=True).sum() for c in data if c.dtype == pl.String
+        )
+        return occurrences(text, sign.encode(), start) - int(sum(inner))
+
+    # Beside decimal commas Polars takes a point for one too, though it groups thousands.
+    if len(data) != height - skipped or (schema.mark == "," and outside_text(".")):
         return None
     if data[:, -1].has_nulls():
-        # Polars pads a short row in silence, so count the separators.
-        start = sum(map(len, islice(io.BytesIO(text), skipped)))
-        inner = sum(
-            c.str.count_matches(mark, literal=True).sum() for c in data if c.dtype == pl.String
-        )
+        # It also pads a short row in silence, so count the separators.
         rows = len(data) - text.count(b"\n\n", start - 1)
-        if text.count(mark.encode(), start) - inner != rows * (data.width - 1):
+        if outside_text(separator) != rows * (data.width - 1):
             return None
-    return data if len(data) == height - skipped else None
+    return data
 
 
 def _body(source: str, rows: Iterator[Row], header: list[str]) -> tuple[pl.DataFrame, Ints]:

@@ -105,6 +105,8 @@ class Frame:
     unit: str = "line"
     index: set[str] = field(default_factory=set)
     point: bool = True
+    marks: dict[str, str] = field(default_factory=dict)
+    """The decimal marks that columns showed, before they were parsed as floats."""
     notes: list[str] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
     """Those of the notes that put the result itself in doubt."""

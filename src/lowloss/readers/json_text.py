@@ -22,8 +22,8 @@ from lowloss.base.text import counted
 from lowloss.readers import prometheus
 from lowloss.readers.formats import NAME_THE_FORMAT
 from lowloss.readers.frame import Frame, assemble, quoted, words
-from lowloss.readers.kinds import types
 from lowloss.readers.limits import check_shape
+from lowloss.readers.parsing import AsWritten, Schema, occurrences, schema_of
 
 # An object, and the line or the place in an array at which it stands.
 Record: TypeAlias = tuple[int, dict[str, Any]]
@@ -39,7 +39,7 @@ _PAGE_COUNTS = {"total_pages", "page_count", "pages", "last_page"}
 _NEXT = re.compile(r"has_more|has_next(_page)?|(odata_)?next(_page)?(_token|_cursor|_link|_url)?")
 
 
-def read_json(source: str, text: bytes, height: int, floats: bool) -> Frame:
+def read_json(source: str, text: bytes, height: int, as_written: AsWritten) -> Frame:
     """The objects in UTF-8 `text`, which has `height` lines. A key left out is a blank cell."""
     head = None
     with suppress(LowlossError):
@@ -47,19 +47,21 @@ def read_json(source: str, text: bytes, height: int, floats: bool) -> Frame:
             head = _any_shape(source, text[: text.rfind(b"\n", 0, HEAD_BYTES) + 1].decode())
     if head is not None and head.unit == "line" and head.lines[-1] == len(head):
         with suppress(UnicodeError, RecursionError, msgspec.DecodeError, pl.exceptions.PolarsError):
-            if (data := _regular(source, text, height, head, floats)) is not None:
-                return assemble(source, data.columns, list(data), np.arange(len(data)) + 1)
+            schema = schema_of(head.columns, head.columns.values(), as_written, point=True)
+            if (data := _regular(source, text, height, head, schema)) is not None:
+                frame = assemble(source, data.columns, list(data), np.arange(len(data)) + 1)
+                frame.marks = {name: "." for name in schema.showing if data[name].dtype.is_float()}
+                return frame
     return _any_shape(source, text.decode())
 
 
 def _regular(
-    source: str, text: bytes, height: int, head: Frame, floats: bool
+    source: str, text: bytes, height: int, head: Frame, schema: Schema
 ) -> pl.DataFrame | None:
     """The objects, if each line has one, and Polars has kept all their values."""
-    kinds = types(head.columns, head.columns.values(), floats)
     with suppress(pl.exceptions.PolarsError):
-        check_shape(source, height, len(kinds))
-        data = pl.read_ndjson(text, schema=dict(zip(head.columns, kinds, strict=True)))
+        check_shape(source, height, len(schema.types))
+        data = pl.read_ndjson(text, schema=dict(zip(head.columns, schema.types, strict=True)))
         if _is_whole(data, text, height):
             return data
     # Polars' own search for keys takes quadratic time, and loses their order.
@@ -76,8 +78,8 @@ def _is_whole(data: pl.DataFrame, text: bytes, height: int) -> bool:
     # It also turns half of a surrogate pair into a NUL, and drops escapes in nested text.
     if b"\\" in text and any(cells.str.contains(r"\x00|^[{\[].*\\").any() for cells in texts):
         return False
-    if lost := text.count(b'":') - sum(cells.count() for cells in data):
-        lost -= text.count(b'":null') + text.count(b'": null')
+    if lost := occurrences(text, b'":') - sum(cells.count() for cells in data):
+        lost -= occurrences(text, b'":null') + occurrences(text, b'": null')
         lost -= sum(int(cells.str.count_matches('":|^:').sum()) for cells in texts)
         lost += sum(int(cells.str.count_matches('": ?null').sum()) for cells in texts)
     return not lost and len(data) == height + 1 - (len(end) - len(end.rstrip(b"\n")))

@@ -2,7 +2,6 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -10,9 +9,7 @@ import polars as pl
 
 from lowloss.base.arrays import Floats
 from lowloss.readers.cells import ANY_NUMBER, BLANKS, TRUTHS
-from lowloss.readers.frame import plain
 from lowloss.readers.times import is_clock, is_time
-from lowloss.readers.vocabulary import OPTION_NAMES, THING_NAMES
 
 Kind: TypeAlias = Literal["time", "clock", "number", "text", "blank"]
 
@@ -41,24 +38,6 @@ def cell_kind(cell: str) -> Kind:
 def sample(cells: pl.Series) -> list[str]:
     """The first cells of a column of text that are not empty."""
     return (cells.drop_nulls() if cells.head(SAMPLE).has_nulls() else cells).head(SAMPLE).to_list()
-
-
-def types(
-    names: Collection[str], head: Iterable[pl.Series], floats: bool
-) -> list[type[pl.DataType]]:
-    """What to parse each column as, given its first cells as text.
-
-    Text loses nothing. `floats` are quicker and smaller, and are used in a wide table of times and
-    plain numbers. A long log stays text, since its options 07 and 7 differ.
-    """
-    found: list[type[pl.DataType]] = []
-    for name, cells in zip(names, head, strict=True):
-        if not floats or plain(name) in OPTION_NAMES + THING_NAMES:
-            return [pl.String for _ in names]
-        numeric = (count := cells.cast(pl.Float64, strict=False).count()) == (cells != "").sum()
-        floats = numeric or kind(cells) == "time"
-        found.append(pl.Float64 if numeric and count else pl.String)
-    return found if floats else [pl.String] * len(found)
 
 
 def holds_truths(cells: pl.Series) -> bool:

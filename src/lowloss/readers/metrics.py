@@ -65,13 +65,14 @@ def check_named_metrics(frame: Frame, layout: Layout) -> None:
             raise LowlossError(f"{frame.source}: {_mixing(frame, name)}")
 
 
-def check_crossed_metrics(frame: Frame, layout: Layout, groups: pl.Series, averaged: bool) -> None:
+def check_crossed_metrics(
+    frame: Frame, layout: Layout, groups: pl.Series, count: int, averaged: bool
+) -> None:
     """Look for a column that lists the same few things for each time and option.
 
-    `groups` numbers those pairs. If the user asked for averages, such a column gets a note,
-    since it may as well list places from which one metric was measured.
+    `groups` numbers those `count` pairs. If the user asked for averages, such a column gets a
+    note, since it may as well list places from which one metric was measured.
     """
-    count = groups.n_unique()
     each = round(len(frame) / count)
     if count <= 2 or not 1 < each <= _MOST_METRICS:
         return

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
+from lowloss.base.arrays import Mask
 from lowloss.base.checks import listed, position, positions
 from lowloss.base.text import counted
 from lowloss.readers.cells import first, labels
@@ -87,12 +88,12 @@ def check_blame(frame: Frame, name: str, failed: pl.Series) -> None:
         )
 
 
-def options_at_once(rounds: Rounds, groups: pl.Series) -> int:
+def options_at_once(rounds: Rounds, firsts: Mask) -> int:
     """How many options a moment of the log usually shows. Requests that share one count apart.
 
-    `groups` numbers the pairs of a round and an option.
+    `firsts` marks the first row of each pair of a round and an option.
     """
-    options = np.bincount(rounds.of_row[groups.is_first_distinct().to_numpy()])
+    options = np.bincount(rounds.of_row[firsts])
     crowded = np.bincount(rounds.of_row) > options
     return 1 if crowded.mean() > _CROWDED_SHARE else int(np.median(options))
 

@@ -20,7 +20,7 @@ from lowloss.readers.amounts import read_amounts
 from lowloss.readers.cells import check_spellings, first, labels
 from lowloss.readers.context import read_context
 from lowloss.readers.frame import Frame, flag, quoted
-from lowloss.readers.layout import Layout, Named, find_layout
+from lowloss.readers.layout import CELL, Layout, Named, find_layout
 from lowloss.readers.limits import check_shape
 from lowloss.readers.memory import is_pandas
 from lowloss.readers.metrics import check_crossed_metrics, check_named_metrics, title_of, unit_of
@@ -159,9 +159,17 @@ def read_table(
     kept = None if only is None else [str(name) for name in option_names(several(only, "only"))]
     keeping = condition(where, "where", decimal, date_order)
     failing = condition(failure, "failure", decimal, date_order)
-    floats = not (where or failure or option_column or context or decimal)
+    asked = [option_column, *several(context, "context")]
+    asked += [name for each in (keeping, failing) if each for name in each.names]
+    written = {str(name).strip().casefold() for name in asked if name is not None}
+    every_column = decimal is not None or CELL in written
     frame = read_frame(
-        source, encoding=encoding, sheet=sheet, format=format, pattern=pattern, floats=floats
+        source,
+        encoding=encoding,
+        sheet=sheet,
+        format=format,
+        pattern=pattern,
+        as_written=lambda name: every_column or name.strip().casefold() in written,
     )
     failing = failing or condition(frame.failure, "failure", None, None)
     split_tries(frame, option_column, several(ignore, "ignore"))
@@ -193,8 +201,9 @@ def read_table(
         if not frame.requests:
             moments = split(rounds, of_row) if features else rounds
             groups = pl.Series(moments.of_row * len(names) + places)
-            check_crossed_metrics(frame, layout, groups, length is not None)
-            shown = options_at_once(moments, groups)
+            firsts = groups.is_first_distinct().to_numpy()
+            check_crossed_metrics(frame, layout, groups, int(firsts.sum()), length is not None)
+            shown = options_at_once(moments, firsts)
     if length is not None:
         rounds = binned(frame, rounds, length)
     outcomes = read_outcomes(
@@ -385,7 +394,8 @@ def _note_layout(
 
 
 def _check_blanks(frame: Frame, names: list[str], values: Floats) -> None:
-    blank = np.isnan(values).all(axis=0)
+    blank = np.array(np.isnan(values[:1000]).all(axis=0))  # which clears most options at once
+    blank[blank] = np.isnan(values[:, blank]).all(axis=0)
     if blank.all():
         raise LowlossError(f"{frame.source} is empty: every outcome in it is blank.")
     if blank.any():

@@ -22,6 +22,7 @@ from lowloss.readers.json_text import objects, read_json
 from lowloss.readers.limits import check_bytes, check_shape
 from lowloss.readers.memory import from_memory, from_polars
 from lowloss.readers.otlp import read_spans
+from lowloss.readers.parsing import AsWritten, occurrences
 from lowloss.readers.workbook import read_workbook
 
 GZIP, PARQUET, ZIP, OLD_EXCEL = b"\x1f\x8b", b"PAR1\x15", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
@@ -38,11 +39,11 @@ def read_frame(
     takes_sheet: bool = True,
     format: str | None = None,
     pattern: str | None = None,
-    floats: bool = False,
+    as_written: AsWritten = lambda name: True,
 ) -> Frame:
     """The named columns of a path, "-" for standard input, an open file, a frame or an array.
 
-    A text file's cells are text, unless the caller can take `floats` where that is quicker.
+    A text file's cells are text, but numbers may be floats in a column not needed `as_written`.
     """
     before_using_polars()
     if format is not None and (format not in FORMATS or pattern is not None):
@@ -70,14 +71,14 @@ def read_frame(
     if data.startswith(PARQUET) and not is_log:
         return _parquet(name, data)
     data = _text(name, data, encoding)
-    lines = data.count(b"\n")
+    lines = occurrences(data, b"\n")
     check_shape(name, lines - 1, 1)
     if format == "otlp":
         return read_spans(name, (export for _, export in objects(name, data.decode())))
     if is_log:
         return read_log(name, data, format, pattern)
     read = read_json if JSON_LINE.search(data, 0, SNIFF_BYTES) else read_delimited
-    return read(name, data, lines, floats)
+    return read(name, data, lines, as_written)
 
 
 def _load(source: Any) -> tuple[str, bytes]:
@@ -125,7 +126,7 @@ def _unzip(name: str, data: bytes) -> bytes:
         while chunk := stream.read(CHUNK_BYTES):
             check_bytes(name, size := size + len(chunk))
             if is_text:
-                lines += chunk.count(b"\n")
+                lines += occurrences(chunk, b"\n")
                 check_shape(f"{name}, in its first {size:,} bytes,", lines - 1, 1)
         stream.seek(0)
         return stream.read(size)
