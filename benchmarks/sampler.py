@@ -67,7 +67,7 @@ def speed_up():
 
 def main():
     print(f"simulate, Bernoulli, Thompson, {ROUNDS:,} rounds, one worker; µs a round")
-    for d, m, target in ((10, 1, 2), (100, 1, 7), (1000, 1, 15), (1000, 5, 8)):
+    for d, m, target in ((10, 1, 4), (100, 1, 30), (1000, 1, 110), (1000, 5, 8)):
         loop, whole, rate = loop_micros(d, m), simulate_micros(d, m), simulate_micros(d, m, "rate")
         print(
             f"  {m} of {d:<4}  Numba loop {loop:6.2f}  lowloss {whole:5.2f}  {loop / whole:5.1f} × "

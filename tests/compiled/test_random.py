@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 from support import fits
 
+from lowloss.compiled import random
 from lowloss.compiled.jit import kernel
 from lowloss.compiled.random import _least_height, key_of, new_rng
 
@@ -111,3 +112,13 @@ def test_neighbouring_streams_are_unrelated():
     firsts = draws("first of a stream")
     for lag in (1, 1000):
         assert abs(np.corrcoef(firsts[lag:], firsts[:-lag])[0, 1]) < 5 / np.sqrt(len(firsts))
+
+
+def test_the_gamma_squeeze_accepts_only_what_the_exact_test_would():
+    x, centre = np.meshgrid(np.linspace(-8, 8, 160), np.geomspace(2 / 3, 1e4, 25))
+    root = 1 + x / np.sqrt(9 * centre)
+    with np.errstate(invalid="ignore"):
+        exact = np.nan_to_num(np.exp(x * x / 2 + centre * (1 - root**3 + 3 * np.log(root))))
+    accepted = np.vectorize(random._surely_accepted)
+    assert not accepted(x, root, centre, exact + 1e-9).any()
+    assert accepted(x, root, centre, exact - 0.01)[centre > 1e3].all()

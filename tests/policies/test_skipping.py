@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 from oracles import law_of_least, rate_cdfs, total_cdfs
+from scipy.stats import binom
 from support import agrees, fits
 
 import lowloss as ll
 from lowloss.compiled.jit import kernel
+from lowloss.compiled.random import new_rng
 from lowloss.engine.player import new_player
 from lowloss.feedback import Feedback
 from lowloss.policies import skipping
@@ -82,6 +84,20 @@ def test_choices_follow_the_exact_law_wherever_the_cut_is(name, target, m):
         assert matches(player, cdfs, m, cut)
         skipped += player.policy.tree[1] > 0
     assert skipped >= 2
+
+
+@kernel
+def tally_begun(rng, cut, counts):
+    for _ in range(DRAWS):
+        least, trials, chance = skipping._begun(0.3, len(counts) - 1, cut, rng)
+        counts[int(least) + rng.binomial(trials, chance)] += 1
+
+
+@pytest.mark.parametrize("cut", [-1.0, 0.0, 3.5, 11.9, 12.0])
+def test_a_draw_that_is_finished_later_is_still_binomial(cut):
+    tally_begun(new_rng(3), cut, counts := np.zeros(13))
+    assert fits(counts, binom.pmf(range(13), 12, 0.3))
+    assert not fits(counts, binom.pmf(range(13), 12, 0.303))
 
 
 def test_options_not_on_offer_are_left_out():

@@ -111,6 +111,15 @@ def _normal_edge(word: NDArray[np.uint64], layer: int, x: float) -> float:
 
 
 @inlined
+def _surely_accepted(x: float, root: float, centre: float, u: float) -> bool:
+    """A squeeze for `_gamma` that, unlike its authors', tightens as the shape grows.
+
+    Three terms of log(root) leave a log acceptance of at least -x⁴ / (108 centre min(root, 1)).
+    """
+    return (x * x) * (x * x) < (1 - u) * 108 * centre * min(root, 1.0)
+
+
+@inlined
 def _gamma(word: NDArray[np.uint64], shape: float) -> float:
     """Marsaglia and Tsang's method, for shape ≥ 1."""
     centre = shape - 1 / 3
@@ -120,7 +129,7 @@ def _gamma(word: NDArray[np.uint64], shape: float) -> float:
         root = 1 + spread * x
         if root > 0:
             cube, square, u = root * root * root, x * x, _uniform(word)
-            if u < 1 - 0.0331 * square * square:
+            if _surely_accepted(x, root, centre, u):
                 return centre * cube
             if math.log(u) < square / 2 + centre * (1 - cube + math.log(cube)):
                 return centre * cube
@@ -131,8 +140,8 @@ def _first_gamma(start: np.uint64, shape: float) -> tuple[float, bool]:
     """The first try of `_gamma` on the stream at `start`, and whether it is surely accepted."""
     layer, x = _in_layer(_mixed(start + _STEP))
     centre, u = max(shape, 1.0) - 1 / 3, _unit(_mixed(start + _STEP + _STEP))
-    root, square = 1 + x / math.sqrt(9 * centre), x * x
-    sure = (abs(x) < _WIDTHS[layer + 1]) & (root > 0) & (u < 1 - 0.0331 * square * square)
+    root = 1 + x / math.sqrt(9 * centre)
+    sure = (abs(x) < _WIDTHS[layer + 1]) & _surely_accepted(x, root, centre, u)
     return centre * root * root * root, bool(sure & (shape >= 1))
 
 

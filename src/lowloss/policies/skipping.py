@@ -6,6 +6,9 @@ at most w, the mass of an envelope over its lower tail, so it is looked at with 
 accepted or rejected. If fewer than m fall below the cut, the rest are drawn given that they lie
 above it. The cut decides the speed, and has no bearing on the law of the action.
 
+A likely option's draw is first taken only far enough to tell its side of the cut. Usually just m
+are below it, and that settles the round.
+
 The sampler is ours, not the paper's. It serves semi-bandit feedback with m up to 64 and up to d/4,
 no threshold and no reported probabilities. The plain one serves the rest.
 """
@@ -40,8 +43,8 @@ _LIKELY_COUNT, _STALE_COUNT = range(2)
 _CUT, _MARGIN, _ALL_DRAWS, _ROUNDS, _DRAWS, _MISSED_DRAWS, _MEAN, _SQUARES = range(8)
 # Moving the cut costs a few draws an option, so it waits for this many, or for this share of all.
 _PATIENCE, _PATIENCE_SHARE = 24, 1 / 40
-# The share of draws that is best spent in rounds where too few options fall below the cut.
-_FEW_MISSES, _MANY_MISSES = 0.08, 0.25
+# Of the draws beyond the m that win, the share best spent where too few fall below the cut.
+_FEW_MISSES, _MANY_MISSES = 0.25, 0.5
 
 
 def skipping(plain: Sampler, setting: Setting) -> State:
@@ -69,6 +72,8 @@ def skipping(plain: Sampler, setting: Setting) -> State:
         tuning,
         np.zeros(d, np.int64),
         np.zeros(d, np.bool_),
+        np.zeros(d, np.int64),
+        np.zeros(d),
         np.zeros(m),
         constant(np.ones(d), np.bool_),
         setting.live,
@@ -79,6 +84,24 @@ def skipping(plain: Sampler, setting: Setting) -> State:
 def _direct(a: float, b: float, n: int, rng: Rng) -> float:
     rate = rng.beta(a, b)
     return rate if n == RATE else float(rng.binomial(n, rate))
+
+
+@kernel
+def _begun(rate: float, n: int, cut: float, rng: Rng) -> tuple[float, int, float]:
+    """A draw at this rate, as a least value plus Binomial(trials, chance) on one side of `cut`.
+
+    Of n uniform numbers, fewer than k lie under the rate just if the k-th least does not. That one
+    has a Beta law, and the others are uniform on each side of it.
+    """
+    if n == RATE:
+        return rate, 0, 0.0
+    if not 0 <= cut < n:
+        return 0.0, n, rate
+    k = int(cut) + 1
+    kth = rng.beta(float(k), float(n + 1 - k))
+    if rate <= kth:
+        return 0.0, k - 1, rate / kth
+    return float(k), n - k, (rate - kth) / (1 - kth)
 
 
 @kernel
@@ -114,6 +137,8 @@ class Skipper(NamedTuple):
     tuning: Floats
     drawn: Ints  # scratch: the options whose draws are in plain.costs
     is_drawn: Mask  # scratch, all False between calls
+    trials: Ints  # scratch: an unfinished draw is its cost so far plus Binomial(trials, chance)
+    chances: Floats
     heap: Floats  # scratch, m cells
     everything: Mask
     live: bool  # only an agent has offsets, and looking for them reads every option
@@ -128,12 +153,14 @@ class Skipper(NamedTuple):
         for i in self.likely[: self.counts[_LIKELY_COUNT]]:
             if available[i]:
                 seen, n = self.shape(posterior, i)
-                costs[count] = seen + _direct(posterior.a[i], posterior.b[i], n, rng)
-                self.drawn[count] = i
+                rate = rng.beta(posterior.a[i], posterior.b[i])
+                least, self.trials[count], self.chances[count] = _begun(rate, n, cut - seen, rng)
+                costs[count], self.drawn[count] = seen + least, i
                 count += 1
 
         # A Poisson process of rate 1 hits a stretch of length -log(1 - w) with chance w.
-        point, previous, draws = rng.exponential(), -1, count
+        u, previous, draws = rng.uniform(), -1, count
+        point = -math.log(u) if 1 - u < self.tree[1] else math.inf  # since -log(u) ≥ 1 - u
         while point < self.tree[1]:
             i, end = _locate(self.tree, point)
             point = max(point, end) + rng.exponential()
@@ -147,17 +174,23 @@ class Skipper(NamedTuple):
                 )
                 x = draw_under(posterior.a[i], posterior.b[i], n, top, height, slope, rng)
                 if x < math.inf:
-                    costs[count], self.drawn[count] = seen + x, i
+                    costs[count], self.drawn[count], self.trials[count] = seen + x, i, 0
                     count += 1
                 draws += 1
             previous = max(previous, i)
 
-        below = 0
+        m, below, maybe_below = len(self.heap), 0, 0
         for k in range(count):
             # A draw that is within a tie of the cut might tie with one above it.
-            below += costs[k] * (1 + 2 * TIE) <= cut
+            below += (costs[k] + self.trials[k]) * (1 + 2 * TIE) <= cut
+            maybe_below += costs[k] <= cut
+        for k in range(count):
+            if self.trials[k] and (below < m or (maybe_below > m and costs[k] <= cut)):
+                costs[k] += rng.binomial(self.trials[k], self.chances[k])
+            else:
+                costs[k] += self.trials[k] * self.chances[k]  # its mean, for `tune`
         missed = 0
-        if below < len(self.heap):
+        if below < m:
             missed = self.draw_rest(posterior, available, rng, count) - count
         count += missed
 
@@ -193,13 +226,17 @@ class Skipper(NamedTuple):
         """Draw each option not yet drawn, given that it lies above the cut."""
         for i in self.drawn[:count]:
             self.is_drawn[i] = True
+        first_tries = self.chances  # all at once, which is the quicker way
+        if self.plain.target == TOTALS:
+            posterior.sample_totals(rng, first_tries)
+        else:
+            posterior.sample_rates(rng, first_tries)
         for j in range(len(available)):
             if available[j] and not self.is_drawn[j]:
-                seen, n = self.shape(posterior, j)
-                x = -math.inf
-                while x <= self.tails[j, _TOP]:
-                    x = _direct(posterior.a[j], posterior.b[j], n, rng)
-                self.plain.costs[count], self.drawn[count] = seen + x, j
+                (seen, n), x = self.shape(posterior, j), first_tries[j]
+                while x <= seen + self.tails[j, _TOP]:
+                    x = seen + _direct(posterior.a[j], posterior.b[j], n, rng)
+                self.plain.costs[count], self.drawn[count] = x, j
                 count += 1
             self.is_drawn[j] = False
         return count
@@ -237,10 +274,10 @@ class Skipper(NamedTuple):
         patience = max(_PATIENCE * d, _PATIENCE_SHARE * tuning[_ALL_DRAWS])
         if tuning[_DRAWS] < patience:
             return
-        misses = tuning[_MISSED_DRAWS] / tuning[_DRAWS]
-        if misses > _MANY_MISSES:
+        wasted = tuning[_DRAWS] - (len(self.heap) + 1) * tuning[_ROUNDS]
+        if tuning[_MISSED_DRAWS] > _MANY_MISSES * wasted:
             tuning[_MARGIN] += 0.5
-        elif misses < _FEW_MISSES:
+        elif tuning[_MISSED_DRAWS] < _FEW_MISSES * wasted:
             tuning[_MARGIN] = max(tuning[_MARGIN] - 0.25, 0.5)
         deviation = math.sqrt(tuning[_SQUARES] / tuning[_ROUNDS])
         tuning[_CUT] = (tuning[_MEAN] + tuning[_MARGIN] * deviation) * (1 + 4 * TIE)
