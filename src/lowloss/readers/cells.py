@@ -110,7 +110,7 @@ def _normal(cells: pl.Series) -> pl.Series:
 
 def mark_shown(cells: Iterable[str]) -> str | None:
     """The decimal mark of the first cell that is a number under only one of the two."""
-    for cell in cells:
+    for cell in (cell for cell in cells if "." in cell or "," in cell):
         if len(marks := [mark for mark, number in NUMBER.items() if re.match(number, cell)]) == 1:
             return marks[0]
     return None
