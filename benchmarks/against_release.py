@@ -69,12 +69,16 @@ def batch(process: subprocess.Popen, case: int) -> float:
     return float(process.stdout.readline())
 
 
-def main(commit: str = RELEASE) -> None:
+def source_of(commit: str) -> Path:
     if not (folder := ROOT / "build" / commit).exists():
         archive = subprocess.check_output(["git", "archive", commit, "src"], cwd=ROOT)
         with tarfile.open(fileobj=BytesIO(archive)) as files:
             files.extractall(folder, filter="data")
-    with worker(folder / "src") as old, worker(ROOT / "src") as new:
+    return folder / "src"
+
+
+def main(commit: str = RELEASE) -> None:
+    with worker(source_of(commit)) as old, worker(ROOT / "src") as new:
         for case, (d, losses, history) in enumerate(CASES):
             times = [(batch(old, case), batch(new, case)) for _ in range(BATCHES + 2)][2:]
             before, now = map(min, zip(*times, strict=True))

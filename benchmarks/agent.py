@@ -124,6 +124,8 @@ def main() -> None:
     for d, most in ((10, 10), (100, 30)):
         loop, ours = microseconds([numpy_loop(d), agent_loop(d)], 500)
         show(f"d = {d}, the default agent", ours, loop, "the NumPy loop", f"target ≤ {most}")
+    loop, ours = microseconds([numpy_loop(10), agent_loop(10, round_length=1)], 500)
+    show("d = 10, with a clock", ours, loop, "the NumPy loop", "target ≤ 4.5")
     plain, ours = microseconds([agent_loop(10), objective_loop(10)], 500)
     show("d = 10, with an Objective", ours, plain, "a plain decision", "target ≤ 2")
     prompt, *times = microseconds([late_loop(10, delay) for delay in (0, 0.05, 2)], 2000, 10_000)

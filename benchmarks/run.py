@@ -19,6 +19,7 @@ NAMES = (
     "paths",
     "learning",
     "footprint",
+    "first_run",
     "starting",
     "store",
     "open_decisions",

@@ -59,14 +59,11 @@ PARTS = [(number, part) for number in range(25) for part in ([0, 3], [1], [2])]
 
 
 @given(st.permutations(PARTS), st.randoms())
-def test_any_order_with_refusals_and_undoing_is_exact_at_every_step(reports, random):
+def test_any_order_with_refusals_is_exact_at_every_step(reports, random):
     line = new_timeline()
     for k, (number, options) in enumerate(reports):
         if random.random() < 0.2:
             assert not add(line, random.randrange(30), [4, 5], IMPOSSIBLE)
-        if random.random() < 0.2:
-            assert add(line, random.randrange(30), [4])
-            line.undo()
         assert add(line, number, options)
         assert line.posterior.hash[0] == in_order(reports[: k + 1])
 

@@ -204,19 +204,15 @@ class Learner:
         return self.timeline.amend(number, self.index[option], loss)
 
     def mark(self) -> None:
-        """Note the state that `undo` returns to, after at most one `choose` or `learn`."""
+        """Note the state that `undo` returns to, after at most one `choose`."""
         self._backup[1][:] = self._rest
         if self.timeline is None:
             self._backup[0][:] = self._belief
-        else:
-            self.timeline.keep()
 
     def undo(self) -> None:
         self._rest[:], self._counted, self._advanced = self._backup[1], True, None
         if self.timeline is None:
             self._belief[:] = self._backup[0]
-        else:
-            self.timeline.undo()
 
     def weigh(self, key: int, run: int, number: int, round: int, available: Mask) -> Law:
         """The law of decision `number` from one pool, which `run` picks. Nothing changes."""

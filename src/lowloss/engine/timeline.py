@@ -135,8 +135,7 @@ class Timeline:
         self._owed = _IN_ORDER  # the first cell that was applied out of its place
         self._budget = REPLAY_BUDGET
         self.version = 0  # rises whenever the posterior may have changed
-        self._backup = self.memory.copy()
-        self._last: tuple[int, int, Ints, int, int] | None = None
+        self._backup = self.memory.copy()  # scratch
 
     def add(
         self,
@@ -149,22 +148,33 @@ class Timeline:
         lacking: int = 0,
     ) -> bool:
         """Take in a report; if the prior calls it impossible, change nothing and return False."""
-        before, count = self._size, len(seen)
+        before, count, marks = self._size, len(seen), (self._owed, self._budget)
         self.version += 1
         self._reserve(before + 2 * count)  # A report out of its place is applied from the end.
         round = round if round > self._floor else self._floor
         place = self._merge(before, round, number, ranks, seen, losses, counts, lacking)
-        self._size += count
-        self._last = place, number, ranks, self._owed, self._budget
-        self._backup[:] = self.memory
+        self._size = size = before + count
         if self._budget < REPLAY_BUDGET:
             self._budget = min(self._budget + REPLAY_RATE * count, REPLAY_BUDGET)
+        # A refusal goes back to the posterior as it was before cell `start`, and on from there.
+        if in_order := place == before and self._owed == _IN_ORDER:
+            saved = self._saves[start := max(self._saves)]
+        else:
+            self._backup[:], saved, start = self.memory, self._backup, before
         possible = False
         try:
-            possible = self._learn(place, before, ranks, seen, losses, counts, lacking)
+            if in_order:
+                possible = self._apply(place, size) == size
+            else:
+                possible = self._learn_late(place, ranks, seen, losses, counts, lacking)
         finally:
             if not possible:
-                self.undo()
+                self._remove(place, number, ranks)
+                self.memory[:], (self._owed, self._budget) = saved, marks
+                self._advance(saved, start, before)
+        # With a save for each chunk, letting it leave the window takes no second update.
+        if start + _CHUNK <= size < LEAST_WINDOW + 2 * _CHUNK and in_order and possible:
+            self._saves[size] = self.memory.copy()
         return possible
 
     def amend(self, number: int, option: int, loss: float | None) -> bool:
@@ -176,7 +186,7 @@ class Timeline:
         found = (numbers == number) & (seen == option)
         if not found.any():
             return False
-        place, self._last = int((numbers == number).argmax()), None
+        place = int((numbers == number).argmax())
         self._forget_saves(place)
         self._owed = place if self._owed == _IN_ORDER else min(self._owed, place)
         if loss is None:
@@ -186,24 +196,6 @@ class Timeline:
         else:
             self._cells.losses[: self._size][found] = loss
         return True
-
-    def keep(self) -> None:
-        """Put the last `add` beyond the reach of `undo`."""
-        self._last = None
-
-    def undo(self) -> None:
-        """Take back the last `add`, if there was one since `keep`."""
-        if self._last is None:
-            return
-        place, number, ranks, self._owed, self._budget = self._last
-        tail = slice(place, self._size)
-        kept = (self._cells.numbers[tail] != number) | ~np.isin(self._cells.ranks[tail], ranks)
-        self._size -= len(ranks)
-        for column in self._cells:
-            column[place : self._size] = column[tail][kept]
-        self._forget_saves(place)
-        self.memory[:], self._last = self._backup, None
-        self.version += 1
 
     def tidy(self, oldest_open: int | None) -> None:
         """Let old losses leave the window, and settle up if no decision is open."""
@@ -240,7 +232,7 @@ class Timeline:
         """Move the losses of later rounds to `round`, or as near as can be. Returns that round."""
         round, rounds = max(round, self._floor), self._cells.rounds[: self._size]
         if (place := int(rounds.searchsorted(round, "right"))) < self._size:
-            rounds[place:], self._last = round, None
+            rounds[place:] = round
             self._replay(place if self._owed == _IN_ORDER else min(place, self._owed))
         return round
 
@@ -258,23 +250,18 @@ class Timeline:
         self._saves[0][:], self.memory[:] = saved["base"], saved["head"]
         self._floor, self._owed, self._budget = saved["marks"].tolist()
 
-    def _learn(
-        self,
-        place: int,
-        before: int,
-        ranks: Ints,
-        seen: Ints,
-        losses: Floats,
-        counts: Floats,
-        lacking: int,
+    def _remove(self, place: int, number: int, ranks: Ints) -> None:
+        """Take a report's cells out again. Its decision's begin at `place`."""
+        tail = slice(place, self._size)
+        kept = (self._cells.numbers[tail] != number) | ~np.isin(self._cells.ranks[tail], ranks)
+        self._size -= len(ranks)
+        for column in self._cells:
+            column[place : self._size] = column[tail][kept]
+        self._forget_saves(place)
+
+    def _learn_late(
+        self, place: int, ranks: Ints, seen: Ints, losses: Floats, counts: Floats, lacking: int
     ) -> bool:
-        if place == before and self._owed == _IN_ORDER:
-            if self._apply(place, self._size) < self._size:
-                return False
-            # With a save for each chunk, letting it leave the window takes no second update.
-            if max(self._saves) + _CHUNK <= self._size < LEAST_WINDOW + 2 * _CHUNK:
-                self._saves[self._size] = self.memory.copy()
-            return True
         self._forget_saves(place)
         settled = self._owed == _IN_ORDER
         self._owed = place if settled else min(self._owed, place)
@@ -325,7 +312,7 @@ class Timeline:
         return impossible
 
     def _drop(self, cut: int) -> None:
-        self._backup[:], self._last = self.memory, None
+        self._backup[:] = self.memory
         start = max(k for k in self._saves if k <= cut)
         self.memory[:] = self._saves[start]
         self._advance(self._saves[start], start, cut)

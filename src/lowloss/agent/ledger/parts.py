@@ -3,16 +3,19 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from msgspec import Struct
 
 from lowloss.agent.ledger.totals import Totals
-from lowloss.base.checks import Option
+from lowloss.base.checks import Option, number, position, positions
 from lowloss.base.errors import LowlossError
 from lowloss.base.outcomes import Objective, Outcome, has_failed
 from lowloss.base.units import Units
 
 # A mean follows about the latest so many amounts.
 _MEMORY = 100
+# Outcomes that need no check but of their range. True is a failure, or a reward earned.
+_PLAIN = frozenset({float, int, bool, np.float64, np.int64, np.bool_})
 
 
 class Mean(Struct, array_like=True):
@@ -57,23 +60,23 @@ def checked_report(
     An `Outcome` is the worst number if it failed, and otherwise the best. Any objective takes the
     numbers that are `counted`, since those can only be shares of failures.
     """
-    given: dict[Option, Outcome] = {}
-    if type(losses) is dict or isinstance(losses, Mapping):
-        for option, value in losses.items():
-            if type(value) is Outcome:
-                given[option] = value
-            elif objective is not None and objective._needs_parts and option not in (counted or ()):
-                raise LowlossError(
-                    f"{option!r} needs an Outcome, with parts such as failed and seconds, not "
-                    f"{repr(value)[:80]}: the agent's objective weighs more than failures."
-                )
-    if not given:
-        return totals.checked(losses, units), given
-    ends = (units.high, units.low) if units.rewards else (units.low, units.high)
-    numbers, parts = dict(losses), {}
-    for option, outcome in given.items():
-        numbers[option] = ends[has_failed(outcome, objective)]
-    for option in (numbers := totals.checked(numbers, units)):  # which has the plain names
-        if option in given:
-            parts[option] = given[option]
+    if type(losses) is not dict and not isinstance(losses, Mapping):
+        raise LowlossError(f"losses must be a mapping like {{option: loss}}, not {losses!r}.")
+    tallies, numbers, parts = totals.tallies, {}, {}
+    for option, value in losses.items():
+        if option not in tallies:
+            position(option, positions(tallies), "losses")
+        name = tallies[option].option  # as plain text or an int
+        if type(value) is Outcome:
+            parts[name] = value
+            value = units.high if has_failed(value, objective) != units.rewards else units.low
+        elif objective is not None and objective._needs_parts and option not in (counted or ()):
+            raise LowlossError(
+                f"{option!r} needs an Outcome, with parts such as failed and seconds, not "
+                f"{repr(value)[:80]}: the agent's objective weighs more than failures."
+            )
+        elif type(value) not in _PLAIN or not units.low <= value <= units.high:
+            what = f"the {'reward' if units.rewards else 'loss'} of {option!r}"
+            value = number(what, value, units.low, units.high)
+        numbers[name] = float(value)
     return numbers, parts

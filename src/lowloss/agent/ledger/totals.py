@@ -1,27 +1,21 @@
 """Running totals of an agent's decisions, and of each option's outcomes."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from heapq import merge
 from operator import itemgetter
 from typing import TypeAlias
 
-import numpy as np
 from msgspec import Struct
 
 from lowloss.agent.ledger.requests import Request
-from lowloss.base.checks import Option, number, position, positions
-from lowloss.base.errors import LowlossError
-from lowloss.base.units import Units
+from lowloss.base.checks import Option
 from lowloss.store.events import CANCELLED, EXPIRED, OPEN, Counts, Recorded
 
 # "Recent" means the latest so many decisions, and an option's latest so many reports.
 RECENT_DECISIONS, RECENT_REPORTS = 200, 20
 # One recorded round may tell of thousands of requests, so recent shares take at least so many.
 _RECENT_ROUNDS = 20
-
-# Outcomes that need no check but of their range. True is a failure, or a reward earned.
-_PLAIN = frozenset({float, int, bool, np.float64, np.int64, np.bool_})
 
 # The number of the next decision when a report came; its time; its mean outcome; its count.
 Report: TypeAlias = tuple[int, int, float, int]
@@ -63,20 +57,6 @@ class Totals(Struct):
 
     def include(self, options: Iterable[Option]) -> None:
         self.tallies |= {option: Tally(option) for option in options if option not in self.tallies}
-
-    def checked(self, losses: Mapping[Option, float], units: Units) -> dict[Option, float]:
-        """A user's report, with plain names and floats."""
-        if type(losses) is not dict and not isinstance(losses, Mapping):
-            raise LowlossError(f"losses must be a mapping like {{option: loss}}, not {losses!r}.")
-        tallies, checked = self.tallies, {}
-        for option, value in losses.items():
-            if option not in tallies:
-                position(option, positions(tallies), "losses")
-            if type(value) not in _PLAIN or not units.low <= value <= units.high:
-                name = f"the {'reward' if units.rewards else 'loss'} of {option!r}"
-                value = number(name, value, units.low, units.high)
-            checked[tallies[option].option] = float(value)
-        return checked
 
     def begin(self, chosen: tuple[Option, ...]) -> None:
         self.number += 1
