@@ -328,6 +328,9 @@ def tidy(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_float():
         return cells.fill_nan(None) if cells.is_nan().any() else cells
     if cells.dtype == pl.String:
-        cells = cells.str.strip_chars()
+        # Stripping copies all the text, so first look whether any cell may have a space at an end.
+        ends = (cells.cast(pl.Binary).bin.get(end, null_on_oob=True) for end in (0, -1))
+        if not all(codes.is_between(ord("!"), ord("~")).all() for codes in ends):
+            cells = cells.str.strip_chars()
         return cells.replace("", None) if (cells == "").any() else cells
     return cells

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from lowloss.base.arrays import Floats, Ints
+from lowloss.base.arrays import Floats, Ints, Mask
 from lowloss.base.checks import Option, listed, option_names
 from lowloss.base.errors import LowlossError
 from lowloss.base.outcomes import Outcome
@@ -193,16 +193,15 @@ def read_table(
     rounds = find_rounds(frame, layout, timed=length is not None, order=date_order, decimal=decimal)
     if features:
         distinct, of_row = read_context(frame, features, decimal)
-    names, places, shown = layout.outcomes, None, None
+    names, places, shown, firsts = layout.outcomes, None, None, None
     if layout.option is not None:
-        cells = labels(frame, layout.option)
-        names = kept or option_order(cells, rounds)
-        places, shown = cells.cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int64), 1
+        names = kept or option_order(labels(frame, layout.option), rounds)
+        places, shown = _places(labels(frame, layout.option), names), 1
         if not frame.requests:
             moments = split(rounds, of_row) if features else rounds
-            groups = pl.Series(moments.of_row * len(names) + places)
-            firsts = groups.is_first_distinct().to_numpy()
-            check_crossed_metrics(frame, layout, groups, int(firsts.sum()), length is not None)
+            firsts = _pairs(moments, places).is_first_distinct().to_numpy()
+            count, averaged = int(firsts.sum()), length is not None
+            check_crossed_metrics(frame, layout, _pairs(moments, places), count, averaged)
             shown = options_at_once(moments, firsts)
     if length is not None:
         rounds = binned(frame, rounds, length)
@@ -222,7 +221,7 @@ def read_table(
     if length is None and frame.requests and not layout.rounds:
         rounds = split(rounds)
     elif length is None:
-        rounds = _without_repeats(frame, layout, rounds, places, shown, bool(features))
+        rounds = _without_repeats(frame, layout, rounds, places, firsts, shown, bool(features))
     if features:
         of_round = np.empty(rounds.count, np.int64)
         of_round[rounds.of_row] = of_row
@@ -293,21 +292,33 @@ def _typed(source: Any, frame: Frame, layout: Layout, names: list[str]) -> Seque
     return [numbered.get(name, name) for name in names]
 
 
+def _places(cells: pl.Series, names: list[str]) -> Ints:
+    return cells.cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int64)
+
+
+def _pairs(rounds: Rounds, places: Ints | None) -> pl.Series:
+    """A number for each row's round and, in a long log, option."""
+    keys = rounds.of_row
+    return pl.Series(keys if places is None else keys * (int(places.max()) + 1) + places)
+
+
 def _without_repeats(
     frame: Frame,
     layout: Layout,
     rounds: Rounds,
     places: Ints | None,
+    firsts: Mask | None,
     shown: int | None,
     has_context: bool,
 ) -> Rounds:
     """Rounds in which no option has two outcomes. `places` gives a long log's options.
 
     Requests may share a time, so each is then a round of its own. A repeat is an error in a wide
-    table with no context, and in a column that numbers the rounds.
+    table with no context, and in a column that numbers the rounds. `firsts`, if it is known, marks
+    the rows that repeat nothing.
     """
-    keys = rounds.of_row if places is None else rounds.of_row * (int(places.max()) + 1) + places
-    repeated = ~pl.Series(keys).is_first_distinct()
+    new = _pairs(rounds, places).is_first_distinct() if firsts is None else pl.Series(firsts)
+    repeated = ~new
     if not repeated.any():
         return rounds
     name = rounds.columns[0]
@@ -321,8 +332,8 @@ def _without_repeats(
             f"{counted(int(apart.sum()), 'row')} is a round of its own."
         )
         return split(rounds, None if apart.all() else np.where(apart, np.arange(len(frame)), -1))
-    row = first(repeated)
-    earlier = int((keys == keys[row]).argmax())
+    row, keys = first(repeated), _pairs(rounds, places)
+    earlier = first(keys == keys[row])
     whose = (
         "" if layout.option is None else f" for option {quoted(frame.columns[layout.option][row])}"
     )
