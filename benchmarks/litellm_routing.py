@@ -7,6 +7,9 @@ streaming requests, each player a second after the last, lest they wait for each
 Each incident hits the deployment that is otherwise best, and a calm follows. A request costs what
 the default objective says: 1 for each failed try, 0.1 for each second until its first token, and 10
 for each dollar. The last column tells of a busy machine: how late the requests were sent.
+
+Latency-based routing needs a dozen seeds. On some it leaves the best deployment for good, after one
+slow answer, and so misses every incident.
 """
 
 import argparse

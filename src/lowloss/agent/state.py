@@ -152,7 +152,7 @@ class AgentState:
             self.pipeline.repeat(event, self.stream)
         # A try of an option that had waited long changes the law, before any report comes.
         if learner.timeline is not None and learner.note(event.number, chosen) > _SHORT_WAIT:
-            self.pipeline.pool = None
+            self.pipeline.spend_pool()
         self.clock.tick(event)
         if event.number >= self.trial.next_block:
             self.trial.turn(self.totals, self.requests.open.first(), self.settings.units)

@@ -104,6 +104,11 @@ class Pipeline:
             self.pool = Pool.of(offer, costs, time, draws, law, chances.copy())
         return chances
 
+    def spend_pool(self) -> None:
+        """Draw no more from the pool. Its ranking still serves the decisions that it has made."""
+        if self.pool is not None:
+            self.pool.used = self.pool.draws
+
     def chances(self, decision: Decided, offer: Mask, time: int, stream: int) -> Floats:
         """Each option's chance to be in `decision`, from more draws. Nothing changes."""
         offer = self.gates.allowed(offer, time, decision)
