@@ -4,8 +4,8 @@ Writing compiled code:
 
 - `@state(Interface)` on a `NamedTuple` compiles its methods and adds the interface's defaults.
   `@kernel` does the same for a function. Arguments are positional. States may hold states.
-- Compiled code cannot allocate, return an array or assign one array to another. Keep scratch arrays
-  in the state, and write loops.
+- Compiled code cannot allocate, return an array, assign one array to another or hold a closure.
+  Keep scratch arrays in the state, and write loops.
 - Whatever changes lives in writable arrays; a changing number is an array of one cell. Mark what
   never changes with `arrays.constant`. `memory.pack` then lays the state out in one block.
 - Each new combination of argument types compiles once. `jit.bind` skips the check of types on hot
@@ -27,7 +27,9 @@ We override none of Numba's private methods, but these names are outside its doc
 They are why pyproject.toml admits a new release of Numba only after the tests have passed on it.
 
 - calls.py: the typing templates.
-- parts.py: `compile_extra`, `Flags`, `CodeLibrary` and its `_ensure_finalized`, function
+- translator.py: `compile_extra`, three passes that it leaves out, the typing context's
+  `resolve_function_type`, and the lowering of `getitem` and `setitem`.
+- parts.py: `Flags`, `CodeLibrary` and its `_ensure_finalized`, function
   descriptors and `call_internal`.
 - machine.py: `_dynfunc.make_function`, `Environment` and the CPU target's context.
 - states.py: a subclass of `types.NamedTuple`, the layout of an array, the boxing context's `pyapi`,

@@ -44,9 +44,8 @@ def simplify(module: Any, pasted: dict[str, bytes]) -> None:
     module.data_layout = str(_target().target_data)
     for bitcode in pasted.values():
         module.link_in(llvm.parse_bitcode(bitcode))
-    for function in map(module.get_function, pasted):
-        function.linkage = "internal"
-        function.add_function_attribute("alwaysinline")
+    for name in pasted:
+        module.get_function(name).linkage = "internal"
     passes = llvm.create_new_module_pass_manager()
     passes.add_always_inliner_pass()
     passes.add_global_dead_code_eliminate_pass()

@@ -2,8 +2,7 @@
 
 Each kernel, for each list of argument types, becomes a *part*, which is kept on disk. So a new
 combination of states, or an edit, only translates the functions that are new. A short part is
-pasted into its callers. A long one is called, so that it becomes machine code only once. This file,
-`states.py` and `machine.py` hold what we use of Numba's internals.
+pasted into its callers. A long one is called, so that it becomes machine code only once.
 """
 
 import functools
@@ -19,7 +18,7 @@ import numpy as np
 from numba.core import cgutils, codegen, compiler, cpu_options, funcdesc
 from numba.core.registry import cpu_target
 
-from lowloss.compiled import disk, machine, notice, states
+from lowloss.compiled import disk, machine, notice, states, translator
 from lowloss.compiled.fingerprint import digest, fingerprint
 
 _TOOLS = digest(
@@ -31,9 +30,10 @@ _TOOLS = digest(
     np.__version__.partition(".")[0],
     numba.config.BOUNDSCHECK,
     machine.SOURCE,
-    Path(__file__).read_bytes(),
-    Path(__file__).with_name("calls.py").read_bytes(),
-    Path(states.__file__).read_bytes(),
+    *(
+        Path(__file__).with_name(f"{name}.py").read_bytes()
+        for name in ("parts", "calls", "states", "translator")
+    ),
 )
 
 # A part with no more lines than this, in LLVM's language, is pasted into its callers.
@@ -64,7 +64,8 @@ def part_of(kernel: Any, arguments: tuple[Any, ...]) -> Part:
     key = key_of(kernel, arguments)
     if not _load(key):
         flags = _flags(kernel._options["fastmath"])
-        flags.no_cpython_wrapper = True
+        # Only a part that is to be pasted is ever linked with its callers.
+        flags.no_cpython_wrapper = flags.forceinline = True
         result = _translate(kernel.__wrapped__, arguments, flags)
         part = result.library.as_part(key, result, result.fndesc.llvm_func_name)
         part = _parts[key] = part._replace(pasted=part.pasted or kernel._options["inlined"])
@@ -116,9 +117,8 @@ def _flags(fastmath: bool | set[str]) -> Any:
 
 
 def _translate(source: Any, arguments: tuple[Any, ...], flags: Any) -> Any:
-    typing, target = cpu_target.typing_context, cpu_target.target_context
-    library = _Library(target.codegen(), source.__qualname__)
-    return compiler.compile_extra(typing, target, source, arguments, None, flags, {}, library)
+    library = _Library(cpu_target.target_context.codegen(), source.__qualname__)
+    return translator.translate(source, arguments, flags, library)
 
 
 class _Library(codegen.CodeLibrary):  # type: ignore[misc]

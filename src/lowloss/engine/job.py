@@ -13,7 +13,7 @@ from lowloss.compiled.jit import bind, is_compiled
 from lowloss.compiled.memory import pack
 from lowloss.compiled.random import new_rng
 from lowloss.engine.graphs import graphs_of
-from lowloss.engine.loop import IMPOSSIBLE, Game, Tally, play
+from lowloss.engine.loop import IMPOSSIBLE, Game, Hindsight, Tally, play
 from lowloss.engine.player import new_player, no_choice
 from lowloss.policies.base import Policy, Setting
 from lowloss.priors.base import Prior
@@ -50,14 +50,14 @@ class Job:
             source = one_of(_frozen(self.truth)[None], constant([1.0]))
         graphs, source = graphs_of(self.setting, source)
         everything = constant(np.ones(len(options)), np.bool_)
+        player, scratch = new_player(self.policy, self.setting), np.zeros(len(options))
         return Game(
-            new_player(self.policy, self.setting),
+            player,
             source,
             graphs,
             new_rng(),
             everything[None] if self.available is None else _frozen(self.available),
-            everything,
-            np.zeros(len(options)),
+            Hindsight(player.actions, source, everything, new_rng(), scratch, player.seen),
         )
 
     def prepare(self) -> bool:
@@ -68,7 +68,7 @@ class Job:
     def play(self, runs: range, tick: Tick) -> Tally:
         """Play these runs."""
         game, memory = pack(self.start())
-        marks, d = len(self.checkpoints), len(game.totals)
+        marks, d = len(self.checkpoints), len(game.player.seen)
         tally = Tally(
             constant(self.checkpoints, np.int64),
             np.zeros((len(runs), marks)),

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from lowloss.actions.base import Minimizer
 from lowloss.base.arrays import Floats, Ints, Mask
 from lowloss.compiled.jit import kernel, state
 from lowloss.compiled.random import Rng
@@ -16,6 +17,28 @@ _TABLE_STREAM = -1
 
 
 @state()
+class Hindsight(NamedTuple):
+    """What finds the best fixed action. It is the same code for every prior and policy."""
+
+    actions: Minimizer
+    source: Source
+    everything: Mask
+    rng: Rng  # its own, so that checkpoints change nothing that the player sees
+    totals: Floats  # scratch
+    action: Ints  # scratch
+
+    def best_loss(self, key: int, run: int, rounds: int) -> float:
+        """The loss of the best fixed action over the rounds played."""
+        self.rng.restart(key, run, _TABLE_STREAM - rounds)
+        self.source.sum_up(rounds, self.rng, self.totals)
+        size = self.actions.minimize(self.totals, self.everything, self.rng, self.action)
+        loss = 0.0
+        for i in self.action[:size]:
+            loss += self.totals[i]
+        return loss
+
+
+@state()
 class Game(NamedTuple):
     """One run: a player, and the table that it cannot see."""
 
@@ -24,20 +47,7 @@ class Game(NamedTuple):
     graphs: Graphs
     rng: Rng  # the table's own
     available: Mask  # rounds × options, or one row for all rounds
-    everything: Mask
-    totals: Floats  # scratch
-
-    def best_loss(self, key: int, run: int, rounds: int) -> float:
-        """The loss of the best fixed action over the rounds played."""
-        player = self.player
-        # Hindsight has its own streams, so that checkpoints change nothing that the player sees.
-        player.rng.restart(key, run, _TABLE_STREAM - rounds)
-        self.source.sum_up(rounds, player.rng, self.totals)
-        size = player.actions.minimize(self.totals, self.everything, player.rng, player.seen)
-        loss = 0.0
-        for i in player.seen[:size]:
-            loss += self.totals[i]
-        return loss
+    hindsight: Hindsight
 
 
 @state()
@@ -50,6 +60,35 @@ class Tally(NamedTuple):
     picks: Ints  # checkpoints × options: times chosen since the last checkpoint, over all runs
     place: Ints  # the row of the current run, its next round, and its next checkpoint
 
+    def add(self, seen: Ints, losses: Floats, size: int) -> None:
+        """Count the action of the round at `place`."""
+        row, mark = self.place[0], self.place[2]
+        for k in range(size):
+            self.loss[row, mark] += losses[k]
+            self.picks[mark, seen[k]] += 1
+
+    def move_on(self, hindsight: Hindsight, key: int, run: int) -> None:
+        """Go to the next round, or after the last to the next run."""
+        self.place[1] += 1
+        if self.place[1] == self.checkpoints[self.place[2]]:
+            _close(self, hindsight.best_loss(key, run, self.place[1]))
+
+
+@kernel
+def _close(tally: Tally, best_loss: float) -> None:
+    row, mark = tally.place[0], tally.place[2]
+    tally.best_loss[row, mark] = best_loss
+    if mark + 1 == len(tally.checkpoints):
+        tally.place[0], tally.place[1], tally.place[2] = row + 1, 0, 0
+    else:
+        tally.loss[row, mark + 1], tally.place[2] = tally.loss[row, mark], mark + 1
+
+
+@kernel
+def _copy(words: Ints, out: Ints) -> None:
+    for k in range(len(words)):
+        out[k] = words[k]
+
 
 @kernel
 def play(
@@ -59,15 +98,13 @@ def play(
 
     `memory` is the block that holds `game`, and `fresh` a copy of it from before any round.
     """
-    player, code = game.player, 0
-    row, round, mark = tally.place[0], tally.place[1], tally.place[2]
+    player = game.player
     for _ in range(budget):
-        if row == len(tally.loss):
+        if tally.place[0] == len(tally.loss):
             break
-        run = first_run + row
+        run, round = first_run + tally.place[0], tally.place[1]
         if round == 0:
-            for word in range(len(memory)):
-                memory[word] = fresh[word]
+            _copy(fresh, memory)
             game.rng.restart(key, run, _TABLE_STREAM)
             game.source.begin(game.rng)
 
@@ -75,25 +112,12 @@ def play(
         game.graphs.draw(round, player, game.rng)
         size = player.choose(key, run, round, round, available)
         if size < 0:
-            code = size
-            break
+            return size
         game.graphs.show(round, player, size)
         count = player.feedback.reveal(round, available, player.seen, size)
         game.source.emit(round, player.seen[:count], game.rng, player.losses[:count])
-        for k in range(size):
-            tally.loss[row, mark] += player.losses[k]
-            tally.picks[mark, player.seen[k]] += 1
+        tally.add(player.seen, player.losses, size)
         if not player.observe(round, available, size, count):
-            code = IMPOSSIBLE
-            break
-
-        round += 1
-        if round == tally.checkpoints[mark]:
-            tally.best_loss[row, mark] = game.best_loss(key, run, round)
-            mark += 1
-            if mark == len(tally.checkpoints):
-                row, round, mark = row + 1, 0, 0
-            else:
-                tally.loss[row, mark] = tally.loss[row, mark - 1]
-    tally.place[0], tally.place[1], tally.place[2] = row, round, mark
-    return code
+            return IMPOSSIBLE
+        tally.move_on(game.hindsight, key, run)
+    return 0

@@ -148,7 +148,8 @@ class Skipper(NamedTuple):
             return self.plain.choose(turn, action)
         posterior: State = turn.posterior
         available, rng = turn.available, turn.rng
-        self.refresh(posterior)
+        if self.counts[_STALE_COUNT]:
+            self.refresh(posterior)
         costs, cut, count = self.plain.costs, self.tuning[_CUT], 0
         for i in self.likely[: self.counts[_LIKELY_COUNT]]:
             if available[i]:

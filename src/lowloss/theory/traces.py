@@ -45,7 +45,7 @@ def follow(
     game: Game, memory: Ints, saved: Ints, law: Law, trace: Trace, key: int, run: int
 ) -> bool:
     """Play one run and fill `trace`. `memory` holds `game`. False if some p(i) is not known."""
-    player, offered, rounds = game.player, game.everything, len(trace.losses)
+    player, offered, rounds = game.player, game.hindsight.everything, len(trace.losses)
     game.rng.restart(key, run, _TABLE_STREAM)
     game.source.begin(game.rng)
     for round in range(rounds + 1):
