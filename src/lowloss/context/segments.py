@@ -14,7 +14,7 @@ from lowloss.base.arrays import Floats, Ints, constant
 from lowloss.compiled.jit import state
 from lowloss.context.layout import EVERYONE, UNSEEN
 from lowloss.context.terms import SEGMENT, SEGMENT_SHARED
-from lowloss.models.outages import HAZARDS, SEVERITIES, TOTAL, YOUNGEST, lasting
+from lowloss.models.outages import HAZARD, SEVERITY, YOUNGEST, lasting
 
 # Two Kalman filters, each with a level and an AR(1) wander. For each of the four: the variance
 # that is an option's own and that all share, in units of the noise's; and what a report leaves.
@@ -26,7 +26,7 @@ _RAREST = 0.002
 # A segment is common once it has had this many reports for each option.
 _COMMON = 10
 # Outages here follow the model's law for total ones, with a segment's reports for ticks.
-_DOWN, _HAZARD = SEVERITIES[TOTAL], HAZARDS[TOTAL]
+_DOWN, _HAZARD = SEVERITY, HAZARD
 
 
 @state()

@@ -12,41 +12,21 @@ import numpy as np
 from lowloss.base.arrays import Floats, Ints, constant
 from lowloss.compiled.jit import kernel, state
 from lowloss.compiled.random import Rng
-from lowloss.models.filters import (
-    JUMP_VARIANCE,
-    Accounts,
-    Filters,
-    forecast_all,
-    learn,
-    mixed,
-    pass_time,
-    reweigh,
-    untie,
-)
-from lowloss.models.flips import likelihood, to_loss
+from lowloss.models.cycles import Cycle
+from lowloss.models.filters import Accounts, Filters, forecast_all, learn, mixed, pass_time, untie
+from lowloss.models.flips import FRESH, to_loss
 from lowloss.models.forecast import Forecast, new_forecast
 from lowloss.models.noise import Dispersion, Spikes, new_spikes
-from lowloss.models.offers import Offers, new_offers
+from lowloss.models.offers import KINDS, Offers, new_offers
 from lowloss.models.outages import OutageLayer
+from lowloss.models.weights import SPELL, reweigh
 from lowloss.priors.base import Posterior
 
-# The game is taken to go on for as long again as it has so far, plus this many ticks.
-_HEAD_START = 200.0
-# A level that goes unseen returns to the centre at this rate, over the length of the game so far.
-# Past so many ticks that dies away, so that a world that never changes is not explored for ever.
-_UNSEEN, _SETTLED = 0.18, 5_000.0
-# The chance in each unseen tick that a level jumps for the better, and the most that this adds up
-# to. Then that chance when an option is first seen, or first seen after its history.
-_JUMP_HAZARD, _LIKELIEST_JUMP, STRAY = 1e-4, 0.3, 0.03
-# The variance that is added to the log-odds of an option that was never seen.
-_UNTRIED = 3.0
-# The share of spikes that are near the level. The others look like the start of an outage.
-_NEAR_SPIKES = 0.3
 # The weight of the latest report in the usual size of one.
 _LATEST_BATCH = 0.3
 
-# Cells of `clock`: the present round; whether a report took its tick; and the round of the cycle.
-ROUND, TAKEN, PHASE = range(3)
+# Cells of `clock`: the present round, and whether a report took its tick.
+ROUND, TAKEN = range(2)
 
 
 @state(Posterior)
@@ -56,17 +36,14 @@ class Belief(NamedTuple):
     dispersion: Dispersion
     spikes: Spikes
     offers: Offers
-    cycle: Floats  # points × options: offsets of the log-odds, evenly spaced over a period
-    period: int
+    cycle: Cycle
     horizon: int
     clock: Ints
     tick: Floats  # one cell
     batch: Floats  # one cell: as in `Forecast`
     seen_at: Floats  # the tick of each option's last report, or minus infinity
-    changed: Floats  # the chance that it has jumped since then, beyond the usual
     tally: Floats  # (count, sum) × options: the reports of this game, for totals
     # Scratch.
-    faded: Floats
     ones: Floats
     latest: Forecast
 
@@ -84,9 +61,9 @@ class Belief(NamedTuple):
     def advance(self, round: int) -> None:
         rounds = round - self.clock[ROUND]
         if rounds > 0:
-            _wait(self, float(rounds - self.clock[TAKEN]), 0.0)
+            _wait(self, float(rounds - self.clock[TAKEN]))
             self.clock[ROUND], self.clock[TAKEN] = round, 0
-            self.clock[PHASE] = (self.clock[PHASE] + rounds) % self.period
+            self.cycle.turn(rounds)
 
     def forecast(self, out: Forecast) -> None:
         """Write all of `out` but its `mean`, which `add_evidence` works out."""
@@ -104,7 +81,7 @@ class Belief(NamedTuple):
         _draw(self, rng, 0.0, out)
 
     def sample_rates(self, rng: Rng, out: Floats) -> None:
-        _draw(self, rng, self.tick[0] + _HEAD_START, out)
+        _draw(self, rng, self.tick[0] + SPELL, out)
 
     def sample_totals(self, rng: Rng, out: Floats) -> None:
         _draw(self, rng, float(max(self.horizon - self.clock[ROUND], 0)), out)
@@ -113,19 +90,12 @@ class Belief(NamedTuple):
             scatter = self.latest.noise[i] * math.sqrt(unseen) * rng.normal()
             out[i] = self.tally[1, i] + min(max(unseen * out[i] + scatter, 0.0), unseen)
 
-    def cycle_of(self, i: int, phase: int) -> float:
-        points = len(self.cycle)
-        before, rest = divmod(phase * points, self.period)
-        step = self.cycle[(before + 1) % points, i] - self.cycle[before, i]
-        return float(self.cycle[before, i] + step * rest / self.period)
-
 
 def new_belief(
     filters: Filters,
     outages: OutageLayer,
     dispersion: Dispersion,
-    cycle: Floats,
-    period: int,
+    cycle: Cycle,
     horizon: int | None,
 ) -> Belief:
     d = len(filters.level)
@@ -134,17 +104,14 @@ def new_belief(
         outages=outages,
         dispersion=dispersion,
         spikes=new_spikes(d),
-        offers=new_offers(len(filters.weights)),
-        cycle=constant(cycle),
-        period=period,
+        offers=new_offers(d),
+        cycle=cycle,
         horizon=horizon or 0,
-        clock=np.zeros(3, np.int64),
+        clock=np.zeros(2, np.int64),
         tick=np.zeros(1),
         batch=np.ones(1),
         seen_at=np.full(d, -math.inf),
-        changed=np.zeros(d),
         tally=np.zeros((2, d)),
-        faded=np.ones(d),
         ones=constant(np.ones(d)),
         latest=new_forecast(d),
     )
@@ -158,79 +125,70 @@ def forecast_in(belief: Belief, round: int, out: Forecast) -> None:
 
 
 @kernel
-def _wait(self: Belief, ticks: float, watched: float) -> None:
-    """Let time pass. Options seen in the last `watched` ticks would have shown a change."""
+def _wait(self: Belief, ticks: float) -> None:
     if ticks > 0:
-        now = self.tick[0]
-        left = ((1 + ticks / (now + _SETTLED)) / (1 + ticks / (now + _HEAD_START))) ** _UNSEEN
-        for i in range(len(self.faded)):
-            self.faded[i] = 1.0 if self.seen_at[i] > now - watched else left
-        pass_time(self.filters, ticks, self.faded)
+        pass_time(self.filters, ticks)
         self.tick[0] += ticks
 
 
 @kernel
 def _learn(self: Belief, seen: Ints, losses: Floats, counts: Floats, lacking: int) -> None:
-    ticks = 1.0
+    ticks, offer = 1.0, lacking % KINDS
     for n in range(len(seen)):
         ticks = max(ticks, counts[n])
-    _wait(self, ticks - 1, 2.0)
+    _wait(self, ticks - 1)
     self.batch[0] += _LATEST_BATCH * (ticks - self.batch[0])
-    self.offers.add(self.filters, lacking)
+    unusual = self.offers.count(offer, self.tick[0])
     for n, i in enumerate(seen):
-        _learn_one(self, i, losses[n], counts[n], ticks)
+        telling = _learn_one(self, i, losses[n], counts[n], offer, unusual)
         # The losses of one report err alike, so they are not worth their number.
-        reweigh(self.filters, 1 / math.sqrt(len(seen)))
+        reweigh(self.filters.weights, i, self.filters.fits, telling, math.sqrt(len(seen)))
     for i in seen:
         untie(self.filters, i)
-    self.offers.take_back(self.filters, lacking)
-    _wait(self, 1.0, 1.0)
+    _wait(self, 1.0)
     self.clock[TAKEN] = 1
 
 
 @kernel
-def _learn_one(self: Belief, i: int, loss: float, count: float, ticks: float) -> None:
-    """Learn option i's mean `loss` over `count` outcomes, from a report that took `ticks`."""
-    now, seen_at, offset = self.tick[0], self.seen_at[i], self.cycle_of(i, self.clock[PHASE])
+def _learn_one(self: Belief, i: int, loss: float, count: float, offer: int, unusual: bool) -> float:
+    """Learn option i's mean `loss` over `count` outcomes. Returns how far it told of the level."""
+    now, seen_at, cycle = self.tick[0], self.seen_at[i], self.cycle.of(i)
     mean, variance = mixed(self.filters, i)
-    mean += offset * self.filters.following()
-    level = to_loss(mean)
+    offset = cycle + self.offers.effect(offer)
+    level = to_loss(mean + offset)
     self.dispersion.begin(loss, count)
-    trials = count / self.dispersion.of(i, level)
+    trials, telling = count / self.dispersion.of(i, level), 1.0
+    if unusual:
+        telling = self.offers.learn(offer, i, mean + cycle, variance, loss, trials)
 
     up, ongoing, begun, fresh = self.outages.weigh(i, seen_at, now, level, loss, trials)
-    moved = likelihood(mean, variance + JUMP_VARIANCE, loss, trials)
-    spike, jump = self.spikes.of(i)[0], STRAY
-    if seen_at > -math.inf:
-        jump = min(
-            _JUMP_HAZARD * max(now - seen_at - ticks, 0.0) + self.changed[i], _LIKELIEST_JUMP
-        )
-    jump *= loss < level  # A turn for the worse is an outage or a spike, until it proves to last.
-    spiked = up * spike * (fresh + _NEAR_SPIKES * (moved - fresh))
-    calm = up * (1 - spike)
-    accounts = Accounts(calm * (1 - jump), calm * jump * moved, ongoing, ongoing + begun + spiked)
+    spike = self.spikes.of(i)[0]  # A spike looks like the start of an outage.
+    accounts = Accounts(up * (1 - spike), ongoing, ongoing + begun + up * spike * fresh)
+    lesson = learn(self.filters, i, offset, loss, trials, telling, accounts)
 
-    evidence, share, learned, cut = learn(self.filters, i, offset, loss, trials, accounts)
-    self.outages.settle(i, now - seen_at, evidence)
-    above = share * (loss > level)
-    self.spikes.learn(i, share * count, above * cut, above * count * (loss - learned))
-    if share > 0.5 and above * cut < 0.5:
-        self.dispersion.learn(i, learned, count)
-    self.seen_at[i], self.changed[i] = now, 0.0
+    self.outages.settle(i, now - seen_at, lesson.evidence)
+    self.cycle.learn(i, lesson.pull, lesson.curvature)
+    outcomes, spiked = lesson.share * count, lesson.share * lesson.cut_share
+    self.spikes.learn(i, telling * outcomes, telling * spiked, telling * outcomes * lesson.cut)
+    if lesson.share > 1 / 2 > spiked:
+        self.dispersion.learn(i, loss - lesson.cut, count)
+    self.seen_at[i] = now
     self.tally[0, i] += 1
     self.tally[1, i] += loss
+    return telling
 
 
 @kernel
 def _forecast(self: Belief, out: Forecast) -> None:
-    now, offer = self.tick[0], self.offers.usual(self.filters)
-    forecast_all(self.filters, now + _HEAD_START, out.usual, out.doubt, out.lasts)
-    out.batch[0], following = self.batch[0], self.filters.following()
+    # The game is taken to go on for as long again as it has so far, and for one more spell.
+    now, offer = self.tick[0], self.offers.effect(self.offers.usual())
+    forecast_all(self.filters, now + SPELL, out.usual, out.doubt, out.lasts)
+    out.batch[0] = self.batch[0]
     for i in range(len(out.usual)):
-        level = to_loss(out.usual[i] + offer + following * self.cycle_of(i, self.clock[PHASE]))
+        level = to_loss(out.usual[i] + offer + self.cycle.of(i))
         slope, (_, excess, unsure) = level * (1 - level), self.spikes.of(i)
         out.usual[i] = min(max(level + excess, 0.0), 1.0)
-        variance = out.doubt[i] + _UNTRIED * math.isinf(self.seen_at[i])
+        variance = out.doubt[i] + FRESH * math.isinf(self.seen_at[i])
         out.doubt[i] = math.sqrt(variance * slope**2 + unsure**2)
         out.noise[i] = math.sqrt(self.dispersion.of(i, level) * slope)
         out.down[i], out.down_loss[i], out.recovery[i] = self.outages.forecast(

@@ -1,4 +1,4 @@
-"""A bank of Kalman filters over the options' levels, weighed by how well each forecasts.
+"""Kalman filters over the options' levels, which run side by side.
 
 In each filter, the log-odds of option i's mean loss are
 
@@ -6,7 +6,7 @@ In each filter, the log-odds of option i's mean loss are
 
 Levels scatter around a `centre` that all options share, and slowly return to it. `wander` is an
 option's own quick ups and downs, and the `tide` moves all options at once. Each is a Gaussian AR(1)
-process. Filters differ in their sizes and speeds, and in the first few nothing moves at all.
+process. Filters differ in those parts' sizes and speeds: see bank.py.
 
 Given the centre, options are independent, so a report touches only its own. An option's `level` and
 `wander` are stored as their means if the centre were 0, with their slopes on the centre. They have
@@ -20,52 +20,23 @@ import numpy as np
 
 from lowloss.base.arrays import Floats, Mask, constant
 from lowloss.compiled.jit import inlined, kernel, state, vectorised
-from lowloss.models.flips import as_beta, judged, updated
-
-NEVER = math.inf
-# The standard deviation of each part, and the ticks in which it loses all but 1/e of a deviation.
-BANK = constant(
-    [
-        # levels       wander      tide
-        [0.06, NEVER, 0.00, 1, 0.00, 1],  # nothing moves: options are all but equal,
-        [0.20, NEVER, 0.00, 1, 0.00, 1],
-        [0.60, NEVER, 0.00, 1, 0.00, 1],
-        [1.60, NEVER, 0.00, 1, 0.00, 1],  # or far apart
-        [0.20, NEVER, 0.00, 1, 0.35, 2e5],  # all move together, slowly
-        [0.25, NEVER, 0.00, 1, 0.35, 2e4],
-        [0.20, NEVER, 0.00, 1, 0.35, 2e3],
-        [0.25, NEVER, 0.00, 1, 0.35, 200],
-        [0.30, NEVER, 0.00, 1, 0.35, 20],  # or quickly
-        [0.20, 1e5, 0.00, 1, 0.00, 1],  # each drifts on its own
-        [0.60, 7e4, 0.00, 1, 0.00, 1],
-        [0.20, 3e3, 0.00, 1, 0.00, 1],
-        [0.60, 7e3, 0.00, 1, 0.00, 1],
-        [0.70, 1e3, 0.00, 1, 0.00, 1],
-        [0.50, 5e3, 0.15, 10, 0.10, 10],  # each has its ups and downs
-        [0.70, 2e3, 0.30, 20, 0.10, 20],
-        [0.70, 3e3, 0.50, 5, 0.00, 1],
-        [0.70, 2e3, 0.70, 25, 0.10, 30],
-        [1.00, 2e3, 1.20, 10, 0.20, 10],
-        [1.50, 3e3, 1.50, 200, 0.00, 1],
-        [0.15, 3e3, 0.10, 5, 0.80, 5],  # and most of those are shared
-        [0.50, 2e3, 0.20, 15, 0.40, 12],
-        [1.00, 5e3, 0.30, 5, 2.50, 2],
-        [0.70, 2e3, 0.60, 15, 1.00, 12],
-    ]
+from lowloss.models.bank import (
+    LEVEL_TIME,
+    SPREAD,
+    TIDE,
+    TIDE_TIME,
+    WANDER,
+    WANDER_TIME,
+    first_weights,
+    new_bank,
 )
-SPREAD, LEVEL_TIME, WANDER, WANDER_TIME, TIDE, TIDE_TIME = range(6)
-# A filter's first weight: if nothing in it moves, if it drifts, and if it wanders.
-_STILL, _DRIFTS, _WANDERS = 1.0, 0.05, 0.01
-# These filters, one of each kind, ignore any cycle, and take over if it stops or slips.
-_WITHOUT_CYCLE = (3, 12, 16)
-# Each report gives this share of the weight back to those, so that any filter can take over.
-_SHARED_WEIGHT = 1e-6
+from lowloss.models.flips import as_beta, judged, updated
+from lowloss.models.weights import Weights, fade, new_weights
+
 # The variance of the centre before anything is seen: from 0.25% to 99.75% is two deviations.
 _VAGUE = 9.0
-# A report is learned as if its surprise were at most this: four standard deviations.
-_MOST_SURPRISE = 8.0
-# A report may show a jump of the level if it is this surprising. A jump has this variance.
-_JUMP_SURPRISE, JUMP_VARIANCE = 3.0, 1.5
+# A report is learned as if its surprise were at most this: about four standard deviations.
+_MOST_SURPRISE = 10.0
 # Added to what decays, which would otherwise end among the subnormal floats: those are slow.
 _TINY = 1e-30
 
@@ -75,18 +46,27 @@ class Accounts(NamedTuple):
     """The ways in which one report may have come about."""
 
     plain: float  # the chance, before it, that the option is at its level and this is no spike
-    jumped: float  # the joint chance of the report and a jump of the level
-    ongoing: float  # likewise, and an outage that had begun before
+    ongoing: float  # the joint chance of the report and an outage that had begun before
     other: float  # likewise, and any outage or spike
 
 
 @state()
+class Lesson(NamedTuple):
+    """What the filters made of one report, on average."""
+
+    evidence: float  # its chance on all accounts
+    share: float  # the chance that it is no ongoing outage's
+    cut: float  # if so, what was cut off its loss as a spike,
+    cut_share: float  # and the share of its error that this is
+    pull: float  # the slope and the curvature of its log-likelihood, in the log-odds
+    curvature: float
+
+
+@state()
 class Filters(NamedTuple):
-    bank: Floats  # BANK, with a column for each filter
-    first_weights: Floats
-    follows: Floats  # 1 for a filter that follows the cycle, and otherwise 0
+    bank: Floats
+    weights: Weights
     # One entry a filter.
-    weights: Floats
     centre: Floats
     centre_variance: Floats
     tide: Floats
@@ -110,13 +90,6 @@ class Filters(NamedTuple):
         slope = self.level_slope[i, k] + self.wander_slope[i, k]
         return float(self.level[i, k] + self.wander[i, k] + slope * self.centre[k] + self.tide[k])
 
-    def following(self) -> float:
-        """The weight of the filters that follow the cycle."""
-        total = 0.0
-        for k in range(len(self.weights)):
-            total += self.weights[k] * self.follows[k]
-        return total
-
     def own_variance(self, i: int, k: int) -> float:
         both = self.level_variance[i, k] + self.wander_variance[i, k]
         return float(both + 2 * self.covariance[i, k])
@@ -132,21 +105,15 @@ BY_OPTION = Filters._fields[Filters._fields.index("level") : Filters._fields.ind
 
 def new_filters(d: int, spread: float | None = None) -> Filters:
     """The filters before anything is seen. A `spread` replaces that of each."""
-    bank = np.array(BANK.T)
-    if spread is not None:
-        bank[SPREAD] = spread
-    drifts = np.isfinite(bank[LEVEL_TIME]) | (bank[TIDE] > 0)
-    weights = np.select([bank[WANDER] > 0, drifts], [_WANDERS, _DRIFTS], _STILL)
-    size = len(weights)
+    bank = new_bank(spread)
+    size = bank.shape[1]
 
     def each(value: Floats | float) -> Floats:
         return np.full((d, size), value, float)
 
     return Filters(
         bank=constant(bank),
-        first_weights=constant(weights / weights.sum()),
-        follows=constant(~np.isin(np.arange(size), _WITHOUT_CYCLE)),
-        weights=weights / weights.sum(),
+        weights=new_weights(d, first_weights(bank)),
         centre=np.zeros(size),
         centre_variance=np.full(size, _VAGUE),
         tide=np.zeros(size),
@@ -175,9 +142,9 @@ def place(filters: Filters, known: Mask, log_odds: Floats, variances: Floats | f
 
 
 @vectorised
-def pass_time(self: Filters, ticks: float, faded: Floats) -> None:
-    """Let `ticks` pass. Each option's level also keeps only the share `faded` of its deviation."""
-    bank, size = self.bank, len(self.weights)
+def pass_time(self: Filters, ticks: float) -> None:
+    fade(self.weights, ticks)
+    bank, size = self.bank, len(self.tide)
     levels, wanders, tides = self.kept[0], self.kept[1], self.kept[2]
     if ticks != self.step[0]:
         self.step[0] = ticks
@@ -188,15 +155,14 @@ def pass_time(self: Filters, ticks: float, faded: Floats) -> None:
     for k in range(size):
         self.tide[k] = self.tide[k] * tides[k] + _TINY
         self.tide_variance[k] += (bank[TIDE, k] ** 2 - self.tide_variance[k]) * (1 - tides[k] ** 2)
-    for i in range(len(faded)):
-        left = faded[i]
+    for i in range(len(self.level)):
         for k in range(size):
-            self.level[i, k] = self.level[i, k] * levels[k] * left + _TINY
-            self.level_slope[i, k] = 1 - (1 - self.level_slope[i, k]) * levels[k] * left
+            self.level[i, k] = self.level[i, k] * levels[k] + _TINY
+            self.level_slope[i, k] = 1 - (1 - self.level_slope[i, k]) * levels[k]
         for k in range(size):
             missing = bank[SPREAD, k] ** 2 - self.level_variance[i, k]
-            self.level_variance[i, k] += missing * (1 - (levels[k] * left) ** 2)
-            self.covariance[i, k] = self.covariance[i, k] * levels[k] * left * wanders[k] + _TINY
+            self.level_variance[i, k] += missing * (1 - levels[k] ** 2)
+            self.covariance[i, k] = self.covariance[i, k] * levels[k] * wanders[k] + _TINY
         for k in range(size):
             self.wander[i, k] = self.wander[i, k] * wanders[k] + _TINY
             self.wander_slope[i, k] = self.wander_slope[i, k] * wanders[k] + _TINY
@@ -209,10 +175,10 @@ def pass_time(self: Filters, ticks: float, faded: Floats) -> None:
 def mixed(self: Filters, i: int) -> tuple[float, float]:
     """The mean and the variance of option i's log-odds, over all the filters."""
     mean, square = 0.0, 0.0
-    for k in range(len(self.weights)):
-        x = self.mean_in(i, k)
-        mean += self.weights[k] * x
-        square += self.weights[k] * (x * x + self.own_variance(i, k) + self.shared_variance(i, k))
+    for k in range(len(self.tide)):
+        weight, x = self.weights.of(i, k), self.mean_in(i, k)
+        mean += weight * x
+        square += weight * (x * x + self.own_variance(i, k) + self.shared_variance(i, k))
     return mean, max(square - mean * mean, 1e-12)
 
 
@@ -228,49 +194,55 @@ def forecast_all(
     for k in range(len(level_lasts)):
         level_lasts[k] = horizon / (1 + horizon / self.bank[LEVEL_TIME, k])
     for i in range(len(means)):
-        mean, square, variance, lasting = 0.0, 0.0, 1e-14, 0.0
-        for k in range(len(self.weights)):
-            weight, x, tie = self.weights[k], self.mean_in(i, k), self.covariance[i, k]
+        mean, variance, lasting = 0.0, 1e-14, 0.0
+        for k in range(len(self.tide)):
+            weight, tie = self.weights.of(i, k), self.covariance[i, k]
             level, wander = self.level_variance[i, k] + tie, self.wander_variance[i, k] + tie
-            mean += weight * x
-            square += weight * x * x
+            mean += weight * self.mean_in(i, k)
             variance += weight * (level + wander)
             lasting += weight * (level * level_lasts[k] + wander * wander_times[k])
         means[i], lasts[i] = mean, min(max(lasting / variance, 0.0), horizon)
-        variances[i] = max(variance, 0.0) + max(square - mean * mean, 0.0)
+        variances[i] = max(variance, 0.0)
 
 
 @kernel
 def learn(
-    self: Filters, i: int, offset: float, loss: float, trials: float, accounts: Accounts
-) -> tuple[float, float, float, float]:
-    """Show every filter a report of option i, to whose log-odds the cycle adds `offset`.
+    self: Filters,
+    i: int,
+    offset: float,
+    loss: float,
+    trials: float,
+    telling: float,
+    accounts: Accounts,
+) -> Lesson:
+    """Show every filter a report of option i, and write their `fits`.
 
-    Returns the report's chance on all accounts; the chance that it is no ongoing outage's; and if
-    so, the loss as it was learned, and the share of its error that was cut off.
+    A cycle and an offer add `offset` to its log-odds, and the share `telling` of it is learned.
     """
-    evidence, learned, cut, cut_share = 0.0, 1e-300, 0.0, 0.0
-    for k in range(len(self.weights)):
+    evidence, learned, cut, cut_share, pulls, curvatures = 0.0, 1e-300, 0.0, 0.0, 0.0, 0.0
+    for k in range(len(self.tide)):
         variance = max(self.own_variance(i, k), 1e-12) + self.shared_variance(i, k)
-        mean = self.mean_in(i, k) + offset * self.follows[k]
-        a, b = as_beta(mean, variance)
+        a, b = as_beta(self.mean_in(i, k) + offset, variance)
         chance, surprise = judged(a, b, loss, trials)
-        up = accounts.plain * chance + accounts.jumped
-        fit = self.fits[k] = up + accounts.other
-        share, believed = max(1 - accounts.ongoing / fit, 0.0), 1.0
-        if surprise > _JUMP_SURPRISE and accounts.jumped > share * fit / 2:
-            self.level_variance[i, k] += JUMP_VARIANCE
-            variance += JUMP_VARIANCE
-            a, b = as_beta(mean, variance)
-        elif surprise > _MOST_SURPRISE:
-            believed = math.sqrt(_MOST_SURPRISE / surprise)
-        excess = (1 - believed) * (loss - a / (a + b))
-        shift, narrowed = updated(a, b, loss - excess, trials * share)
-        _move(self, i, k, shift / variance, (variance - narrowed) / variance**2)
-        weight = self.weights[k] * fit
+        fit = self.fits[k] = accounts.plain * chance + accounts.other
+        share, error = max(1 - accounts.ongoing / fit, 0.0), loss - a / (a + b)
+        doubted = 0.0
+        if surprise > _MOST_SURPRISE and error > 0:
+            doubted = 1 - math.sqrt(_MOST_SURPRISE / surprise)
+        shift, narrowed = updated(a, b, loss - doubted * error, trials * telling * share)
+        pull, curvature = shift / variance, (variance - narrowed) / (variance * variance)
+        _move(self, i, k, pull, curvature)
+        weight = self.weights.of(i, k) * fit
         evidence, learned = evidence + weight, learned + weight * share
-        cut, cut_share = cut + weight * share * excess, cut_share + weight * share * (1 - believed)
-    return evidence, min(learned / evidence, 1.0), loss - cut / learned, cut_share / learned
+        cut, cut_share = (
+            cut + weight * share * doubted * error,
+            cut_share + weight * share * doubted,
+        )
+        pulls, curvatures = pulls + weight * pull, curvatures + weight * curvature
+    share = min(learned / evidence, 1.0)
+    return Lesson(
+        evidence, share, cut / learned, cut_share / learned, pulls / evidence, curvatures / evidence
+    )
 
 
 @inlined
@@ -296,23 +268,10 @@ def _move(self: Filters, i: int, k: int, pull: float, curvature: float) -> None:
     self.covariance[i, k] -= level * wander * own
 
 
-@kernel
-def reweigh(self: Filters, power: float) -> None:
-    """After `learn`: Bayes's rule for the filters, with the report counted `power` times."""
-    best, total = self.fits[self.fits.argmax()], 0.0
-    for k in range(len(self.weights)):
-        ratio = self.fits[k] / best + 1e-12
-        self.weights[k] *= ratio if power == 1 else ratio**power
-        total += self.weights[k]
-    for k in range(len(self.weights)):
-        self.weights[k] *= (1 - _SHARED_WEIGHT) / total
-        self.weights[k] += _SHARED_WEIGHT * self.first_weights[k]
-
-
 @vectorised
 def untie(self: Filters, i: int) -> None:
     """Once all of a report is learned: average option i over what is now known of the tide."""
-    for k in range(len(self.weights)):
+    for k in range(len(self.tide)):
         level, wander = self.level_on_tide[i, k], self.wander_on_tide[i, k]
         self.level[i, k] += level * self.tide[k]
         self.wander[i, k] += wander * self.tide[k]

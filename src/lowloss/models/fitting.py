@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from lowloss.base.arrays import constant
 from lowloss.compiled.jit import State
-from lowloss.models.belief import PHASE, STRAY, Belief
-from lowloss.models.cycles import as_log_odds, find_period, fit_cycle
+from lowloss.models.belief import Belief
+from lowloss.models.cycles import new_cycle
+from lowloss.models.periods import as_log_odds, find_period, fit_cycle
 from lowloss.models.prior import Levels
+from lowloss.models.weights import start_anew
 from lowloss.priors.base import Prior, absorb, known_losses
 from lowloss.table import LossTable
 
@@ -30,7 +31,7 @@ def fit(history: LossTable, earlier: Prior | None = None, news: LossTable | None
     news = history if news is None or prior is not earlier else news
     belief: State = _with_cycle(prior._start(history.options, None), history, len(news))
     absorb(belief, known_losses(news), news.counts)
-    belief.changed[:] = STRAY  # History comes from other days, or from other traffic.
+    start_anew(belief.filters.weights)  # History comes from other days, or from other traffic.
     return prior._after(belief, history.options)
 
 
@@ -52,5 +53,4 @@ def _with_cycle(belief: Belief, history: LossTable, rounds: int) -> Belief:
     found = as_log_odds(fit_cycle(np.where(known, losses - levels, 0), known, period), levels)
     cycle = np.tile(found.mean(axis=1, keepdims=True), len(columns))
     cycle[:, columns] = found
-    belief.clock[PHASE] = (len(history) - rounds) % period
-    return belief._replace(cycle=constant(cycle), period=period)
+    return belief._replace(cycle=new_cycle(cycle, period, len(history) - rounds))

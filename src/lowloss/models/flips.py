@@ -17,6 +17,8 @@ from lowloss.compiled.jit import inlined, kernel
 _FARTHEST = 25.0
 # A likelihood stays above this, so that it can be divided by.
 LEAST_LIKELIHOOD = 1e-250
+# The variance of log-odds that nothing is known of yet: a new option's, outage's or offer's.
+FRESH = 2.0
 
 
 @inlined

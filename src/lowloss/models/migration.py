@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lowloss.base.arrays import Floats, constant
+from lowloss.base.arrays import Floats
 from lowloss.base.checks import Option, option_names
-from lowloss.models.belief import PHASE, Belief
-from lowloss.models.cycles import MOST_POINTS, as_log_odds, cycle_over
+from lowloss.models.belief import Belief
+from lowloss.models.cycles import new_cycle
 from lowloss.models.filters import place
 from lowloss.models.noise import new_dispersion
 from lowloss.models.outages import TOTAL
+from lowloss.models.periods import MOST_POINTS, as_log_odds, cycle_over
 from lowloss.priors import parameters
 
 _POINTS, _MARKS = 56, 3
@@ -136,7 +137,4 @@ def seeded(belief: Belief, known: Known) -> Belief:
         return belief
     period = len(known.cycle)
     points = known.cycle[np.arange(min(period, MOST_POINTS)) * period // min(period, MOST_POINTS)]
-    weights = belief.filters.weights
-    weights *= belief.filters.follows / (weights @ belief.filters.follows)
-    belief.clock[PHASE] = known.phase % period
-    return belief._replace(cycle=constant(as_log_odds(points, level)), period=period)
+    return belief._replace(cycle=new_cycle(as_log_odds(points, level), period, known.phase))

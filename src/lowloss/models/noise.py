@@ -10,24 +10,24 @@ import numpy as np
 
 from lowloss.base.arrays import Floats
 from lowloss.compiled.jit import state
+from lowloss.models.rates import BORROWED, GUESSED, borrowed_exposure
+from lowloss.models.weights import SPELL
 
 # Sums over triples of an option's reports in a row: the middle one's products of differences from
 # its neighbours, its squared differences, what either would be for coin flips, and 1.
 _PRODUCTS, _SQUARES, _FLIPS, _TRIPLES = range(4)
-# The sums remember this many triples, and an option borrows as much as the second from the others.
-_MEMORY, _BORROWED_TRIPLES = 300.0, 15.0
+# It takes about this many triples to go by. An option borrows as many from the others, and while
+# there are so few in all, the figure is doubled, since too low a guess does more harm.
+_ENOUGH = 10.0
 # At least this share of the differences is noise, however smoothly losses move.
 _LEAST_SHARE = 0.1
-# A dispersion from n triples is raised by this many n-ths, since too low a guess does more harm.
-_CAUTION = 4.0
 # An outcome is taken to vary by at least this share of its level.
 _LEAST_NOISE = 0.01
 
 # Sums over reports: of outcomes, of spikes among them, and of what the spikes lost.
 _OUTCOMES, _SPIKES, _EXCESS = range(3)
-# Before any is seen, one outcome in this many is a spike. That guess weighs as the second number of
-# spikes, and an option borrows as much as the third from the others.
-_SPIKE_EVERY, _GUESSED_SPIKES, _BORROWED_SPIKES = 100.0, 0.3, 3.0
+# The share of outcomes that are spikes, before any is seen.
+_SPIKY = 0.01
 
 
 @state()
@@ -51,14 +51,14 @@ class Dispersion(NamedTuple):
         own, pooled, triples = self.own[i], self.pooled, self.pooled[_TRIPLES]
         if triples == 0:
             return 1.0
-        borrowed = _BORROWED_TRIPLES / triples
+        borrowed = _ENOUGH / triples
         # Products are too erratic to go by until there are some dozens.
-        least = _LEAST_SHARE + (1 - _LEAST_SHARE) / (1 + own[_TRIPLES] * _LEAST_SHARE)
+        least = _LEAST_SHARE + (1 - _LEAST_SHARE) / (1 + own[_TRIPLES] / _ENOUGH)
         noise = max(
             own[_PRODUCTS] + borrowed * pooled[_PRODUCTS],
             least * (own[_SQUARES] + borrowed * pooled[_SQUARES]),
         )
-        found = noise / (own[_FLIPS] + borrowed * pooled[_FLIPS]) * (1 + _CAUTION / triples)
+        found = noise / (own[_FLIPS] + borrowed * pooled[_FLIPS]) * (1 + _ENOUGH / triples)
         return float(min(max(found, _LEAST_NOISE**2 * level * (1 - level)), 1.0))
 
     def begin(self, loss: float, count: float) -> None:
@@ -86,8 +86,8 @@ class Dispersion(NamedTuple):
                 1 / count + 1 / middle
             )
             for k, term in enumerate(((y - x) * (y - z) * middle, square / 2, flips, 1.0)):
-                self.own[i, k] += weight * term - self.own[i, k] / _MEMORY
-                self.pooled[k] += weight * term - self.pooled[k] / _MEMORY
+                self.own[i, k] += weight * term - self.own[i, k] / SPELL
+                self.pooled[k] += weight * term - self.pooled[k] / SPELL
         self.latest[i, 0, 0], self.latest[i, 0, 1] = y, middle
         self.latest[i, 1, 0], self.latest[i, 1, 1] = z, count
 
@@ -96,8 +96,8 @@ def new_dispersion(d: int, guess: float | None = None) -> Dispersion:
     pooled = np.zeros(4)
     if guess is not None:
         # It weighs as the triples that an option borrows, were their losses near 1%.
-        unbiased = guess / (1 + _CAUTION / _BORROWED_TRIPLES)
-        pooled[:] = _BORROWED_TRIPLES * np.array([unbiased / 100, unbiased / 100, 1 / 100, 1])
+        unbiased = guess / 2
+        pooled[:] = _ENOUGH * np.array([unbiased / 100, unbiased / 100, 1 / 100, 1])
     return Dispersion(np.zeros((d, 4)), pooled, np.zeros((d, 2, 2)), np.zeros(2))
 
 
@@ -115,11 +115,9 @@ class Spikes(NamedTuple):
     def of(self, i: int) -> tuple[float, float, float]:
         """The chance of a spike, what spikes add to the mean loss, and the doubt about that."""
         own, pooled = self.own[i], self.pooled
-        seen = pooled[_SPIKES] + _GUESSED_SPIKES
-        every = (pooled[_OUTCOMES] + _GUESSED_SPIKES * _SPIKE_EVERY) / seen
-        size, spikes = pooled[_EXCESS] / seen, own[_SPIKES] + _BORROWED_SPIKES
-        outcomes = own[_OUTCOMES] + _BORROWED_SPIKES * every
-        excess = (own[_EXCESS] + _BORROWED_SPIKES * size) / outcomes
+        size, spikes = pooled[_EXCESS] / (pooled[_SPIKES] + GUESSED), own[_SPIKES] + BORROWED
+        outcomes = own[_OUTCOMES] + borrowed_exposure(pooled[_SPIKES], pooled[_OUTCOMES], _SPIKY)
+        excess = (own[_EXCESS] + BORROWED * size) / outcomes
         return spikes / outcomes, excess, abs(size) * math.sqrt(spikes) / outcomes
 
     def learn(self, i: int, outcomes: float, spikes: float, excess: float) -> None:

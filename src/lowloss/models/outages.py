@@ -12,25 +12,23 @@ import numpy as np
 
 from lowloss.base.arrays import Floats, constant
 from lowloss.compiled.jit import inlined, state
-from lowloss.models.flips import as_beta, judged, to_log_odds, to_loss, updated
+from lowloss.models.flips import FRESH, as_beta, judged, to_log_odds, to_loss, updated
+from lowloss.models.rates import BORROWED, borrowed_exposure
+from lowloss.models.weights import SPELL
 
 TOTAL, PARTIAL = range(2)
 KINDS = 2
-# By kind: how far a new outage takes the loss from its level towards 1, and the variance of the
-# log-odds of that; and the chance in a tick that one begins, before any was seen.
-SEVERITIES, _VARIANCES, HAZARDS = (0.98, 0.4), (3.0, 1.7), (2e-4, 6e-5)
-# That guess weighs as one outage, and each option borrows this many from the others.
-_BORROWED = 3.0
-# A spell whose log-odds are not this far above the level is no outage, and is left to the filters.
-_MILDEST = 0.4
+# A total outage takes the loss this share of the way to 1, and a partial one adds this much to its
+# log-odds, until its own reports tell more.
+SEVERITY, _PARTIAL = 0.98, 2.0
+# The chance in a tick that one of either kind begins, before any was seen.
+HAZARD = 3e-4
 # An outage of age a lasts n more ticks with the chance (a + YOUNGEST) / (a + YOUNGEST + n): the
 # longer it has lasted, the longer it will.
 YOUNGEST = 5.0
-# The chance of each kind when an option is first seen, and the most that a long gap gives.
-_AT_FIRST, _LIKELIEST = 0.015, 0.2
 # An outage counts towards the hazard as its chance to this power. A lone spike that is never
 # followed up would otherwise confirm whatever the hazard is.
-_SURE = 4
+_SURE = 3
 
 _OUTAGES, _EXPOSURE = range(2)
 _GOING, _BEGUN = range(2)
@@ -44,7 +42,7 @@ def lasting(age: float, ticks: float, youngest: float) -> float:
 
 @state()
 class OutageLayer(NamedTuple):
-    severities: Floats  # by kind
+    severity: float  # of a total one
     guesses: Floats  # by kind: the hazard before any was seen, or 0 if there are no such outages
     youngest: float
     # Options × kinds, as of when each option was last seen.
@@ -62,8 +60,14 @@ class OutageLayer(NamedTuple):
         if self.guesses[kind] == 0:
             return 0.0
         pooled, own = self.pooled[kind], self.own[i, kind]
-        every = (pooled[_EXPOSURE] + 1 / self.guesses[kind]) / (max(pooled[_OUTAGES], 0.0) + 1)
-        return float((max(own[_OUTAGES], 0.0) + _BORROWED) / (own[_EXPOSURE] + _BORROWED * every))
+        borrowed = borrowed_exposure(pooled[_OUTAGES], pooled[_EXPOSURE], self.guesses[kind])
+        return float((max(own[_OUTAGES], 0.0) + BORROWED) / (own[_EXPOSURE] + borrowed))
+
+    def start(self, kind: int, level: float) -> float:
+        """The log-odds of the loss that is expected of a new outage."""
+        if kind == PARTIAL:
+            return to_log_odds(level) + _PARTIAL
+        return to_log_odds(level + (1 - level) * self.severity)
 
     def span(self, gap: float) -> float:
         """In how many of the last `gap` ticks an outage could begin and still be going on."""
@@ -77,22 +81,21 @@ class OutageLayer(NamedTuple):
         Returns the chance, before it, that the option is up; the joint chance of the report and an
         outage that goes on, and one that has just begun; and its likelihood in a fresh outage.
         """
-        first = math.isinf(seen_at)
-        gap = 1.0 if first else max(now - seen_at, 1.0)
-        span, up, calm, fresh = self.span(gap), 1.0, 1.0, 0.0
+        gap = SPELL if math.isinf(seen_at) else max(now - seen_at, 1.0)
+        span, up, calm = self.span(gap), 1.0, 1.0
+        ongoing = new = fresh = 0.0
         for kind in range(KINDS):
-            going, begun = 0.0, min(self.hazard(i, kind) * span, _LIKELIEST)
-            if not first and self.mean[i, kind] > to_log_odds(level) + _MILDEST:
-                going = self.chance[i, kind] * lasting(
-                    seen_at - self.began[i, kind], gap, self.youngest
-                )
-            elif first and begun > 0:
-                begun = _AT_FIRST
+            going, odds = 0.0, self.hazard(i, kind) * span
+            begun = odds / (1 + KINDS * odds)
+            # A spell that is no worse than the level is no outage, and is left to the filters.
+            if self.chance[i, kind] > 0 and to_loss(self.mean[i, kind]) > level:
+                age = seen_at - self.began[i, kind]
+                going = self.chance[i, kind] * lasting(age, gap, self.youngest)
             self.before[kind, _GOING], self.before[kind, _BEGUN] = going, begun
             up, calm = up - going, calm - begun
         for kind in range(KINDS):
-            start = to_log_odds(level + (1 - level) * self.severities[kind])
-            a, b = as_beta(start, _VARIANCES[kind])
+            start = self.start(kind, level)
+            a, b = as_beta(start, FRESH)
             if_begun = judged(a, b, loss, trials)[0]
             shift, variance = updated(a, b, loss, trials)
             mean, began = start + shift, now - (span - 1) / 2
@@ -103,17 +106,16 @@ class OutageLayer(NamedTuple):
                 shift, narrowed = updated(a, b, loss, trials)
                 older, apart = going / (going + begun + 1e-300), self.mean[i, kind] + shift - mean
                 merged = variance + older * (narrowed - variance) + older * (1 - older) * apart**2
-                variance = min(merged, max(variance, narrowed, 1.0))
+                variance = min(merged, FRESH)
                 mean, began = mean + older * apart, began + older * (self.began[i, kind] - began)
             self.mean[i, kind], self.variance[i, kind], self.began[i, kind] = mean, variance, began
             self.joint[kind, _GOING], self.joint[kind, _BEGUN] = going, begun
-            fresh += if_begun / KINDS
-        going, begun = self.joint[:, _GOING].sum(), self.joint[:, _BEGUN].sum()
-        return max(up, 1e-12) * calm, going, begun, fresh
+            ongoing, new, fresh = ongoing + going, new + begun, fresh + if_begun / KINDS
+        return max(up, 1e-12) * calm, ongoing, new, fresh
 
     def settle(self, i: int, gap: float, evidence: float) -> None:
         """End it, by Bayes's rule. `evidence` is the chance of the report on all accounts."""
-        up = max(1 - self.before[:, _GOING].sum(), 0.0)
+        up = max(1 - self.before[TOTAL, _GOING] - self.before[PARTIAL, _GOING], 0.0)
         for kind in range(KINDS):
             chance = (self.joint[kind, _GOING] + self.joint[kind, _BEGUN]) / evidence
             # Within an outage that is all but sure, a fall of its chance is its end.
@@ -143,14 +145,17 @@ class OutageLayer(NamedTuple):
 
 
 def new_outages(
-    d: int, severities: tuple[float, ...], hazards: tuple[float, ...], youngest: float
+    d: int,
+    severity: float = SEVERITY,
+    hazards: tuple[float, float] = (HAZARD, HAZARD),
+    youngest: float = YOUNGEST,
 ) -> OutageLayer:
     chance, began, mean = np.zeros((3, d, KINDS))
     pooled, before, joint = np.zeros((3, KINDS, 2))
     return OutageLayer(
-        constant(severities),
+        float(severity),
         constant(hazards),
-        youngest,
+        float(youngest),
         chance,
         began,
         mean,

@@ -13,10 +13,11 @@ from lowloss.base.units import Units
 from lowloss.compiled.jit import State
 from lowloss.models import migration, saved
 from lowloss.models.belief import Belief, new_belief
-from lowloss.models.cycles import LONGEST_PERIOD, MOST_POINTS, as_log_odds
+from lowloss.models.cycles import new_cycle
 from lowloss.models.filters import Filters, new_filters, place
 from lowloss.models.noise import new_dispersion
-from lowloss.models.outages import HAZARDS, SEVERITIES, YOUNGEST, new_outages
+from lowloss.models.outages import HAZARD, SEVERITY, YOUNGEST, new_outages
+from lowloss.models.periods import LONGEST_PERIOD, MOST_POINTS, as_log_odds
 from lowloss.models.saved import Learned
 from lowloss.models.tables import new_source
 from lowloss.models.words import in_words
@@ -79,8 +80,8 @@ class Levels(Prior):
     def _blank(self, options: tuple[Option, ...], horizon: int | None) -> Belief:
         """The belief that the arguments state, less `learned`."""
         d = len(options)
-        outages = new_outages(d, SEVERITIES, HAZARDS, YOUNGEST)
-        return new_belief(new_filters(d), outages, new_dispersion(d), np.zeros((1, d)), 1, horizon)
+        cycle = new_cycle(np.zeros((1, d)), 1)
+        return new_belief(new_filters(d), new_outages(d), new_dispersion(d), cycle, horizon)
 
     def _learn(self, learned: Learned | None) -> None:
         if learned is not None:
@@ -137,7 +138,7 @@ class Outages(Levels):
         return {"failure_rate": _named(self.failure_rate, options)}
 
     def _blank(self, options: tuple[Option, ...], horizon: int | None) -> Belief:
-        d, rate, severities, hazards = len(options), _TYPICAL_RATE, SEVERITIES, HAZARDS
+        d, rate, severity, hazards = len(options), _TYPICAL_RATE, SEVERITY, (HAZARD, HAZARD)
         filters = new_filters(d, None if self.spread is None else math.log(self.spread) + _NEAREST)
         if self.failure_rate is not None:
             deviation = math.log(self.spread or _TYPICAL_FACTOR) + _NEAREST
@@ -145,9 +146,9 @@ class Outages(Levels):
         if self.outage_share is not None:
             hazards = self.outage_share * rate, 0.0
         if self.severity is not None:
-            severities, hazards = (self.severity, self.severity), (hazards[0], 0.0)
-        outages = new_outages(d, severities, hazards, self.duration or YOUNGEST)
-        return new_belief(filters, outages, new_dispersion(d), np.zeros((1, d)), 1, horizon)
+            severity, hazards = self.severity, (hazards[0], 0.0)
+        outages = new_outages(d, severity, hazards, self.duration or YOUNGEST)
+        return super()._blank(options, horizon)._replace(filters=filters, outages=outages)
 
     @classmethod
     def _rebuilt(cls, arguments: dict[str, Any]) -> Levels:
@@ -227,8 +228,8 @@ class Drift(Levels):
             d, None if self.noise is None else min(self.noise**2 / slope, 1)
         )
         offsets = np.array([parameters.spread("cycle", x, options) for x in self.cycle or [0.0]])
-        cycle = as_log_odds(offsets, np.full(d, typical))
-        return new_belief(filters, belief.outages, dispersion, cycle, self.period or 1, horizon)
+        cycle = new_cycle(as_log_odds(offsets, np.full(d, typical)), self.period or 1)
+        return belief._replace(filters=filters, dispersion=dispersion, cycle=cycle)
 
     @classmethod
     def _rebuilt(cls, arguments: dict[str, Any]) -> Levels:

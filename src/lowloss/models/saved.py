@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 from lowloss.base.arrays import Floats, constant
 from lowloss.base.checks import MAX_ROUNDS, Option, option_names, whole
 from lowloss.base.errors import LowlossError
-from lowloss.models.belief import PHASE, Belief
-from lowloss.models.cycles import LONGEST_PERIOD, MOST_POINTS
-from lowloss.models.filters import BY_OPTION, pass_time
+from lowloss.models.belief import Belief
+from lowloss.models.filters import BY_OPTION, Filters, pass_time
+from lowloss.models.offers import MADE_AT, MATTERS, USES, VARIANCE
+from lowloss.models.periods import LONGEST_PERIOD, MOST_POINTS
 
 FORMAT = 3
 Learned = Mapping[str, Any]
@@ -29,20 +30,20 @@ _ROUNDING = 1e-6
 
 
 def _shared(belief: Belief) -> list[NDArray[Any]]:
-    filters, offers = belief.filters, belief.offers
+    filters, cycle = belief.filters, belief.cycle
     return [
-        *(belief.tick, belief.batch, belief.clock[PHASE:]),
-        *(filters.weights, filters.centre, filters.centre_variance),
-        *(filters.tide, filters.tide_variance, offers.effects, offers.variances, offers.uses),
+        *(belief.tick, belief.batch, cycle.phase, cycle.strength),
+        *(filters.weights.common, filters.centre, filters.centre_variance),
+        *(filters.tide, filters.tide_variance, belief.offers.kinds),
         *(belief.outages.pooled, belief.dispersion.pooled, belief.dispersion.previous),
         belief.spikes.pooled,
     ]
 
 
 def _own(belief: Belief) -> list[Floats]:
-    outages = belief.outages
+    outages, weights = belief.outages, belief.filters.weights
     return [
-        *(belief.seen_at, belief.changed),
+        *(belief.seen_at, weights.own, weights.unlike, belief.offers.uses),
         *(getattr(belief.filters, name) for name in BY_OPTION),
         *(outages.chance, outages.began, outages.mean, outages.variance, outages.own),
         *(belief.dispersion.own, belief.dispersion.latest, belief.spikes.own),
@@ -51,22 +52,22 @@ def _own(belief: Belief) -> list[Floats]:
 
 def written(belief: Belief, options: tuple[Option, ...], earlier: Learned | None) -> Learned:
     """What `belief` knows, and what was learned `earlier` of options that it does not hold."""
-    d = len(options)
-    parts = [np.full(d, belief.tick[0]), *_own(belief), belief.cycle.T]
+    d, period, points = len(options), belief.cycle.period, len(belief.cycle.offsets)
+    parts = [np.full(d, belief.tick[0]), *_own(belief), belief.cycle.offsets.T]
     rows = np.hstack([part.reshape(d, -1) for part in parts])
     seen = {
         option: _text(rows[i]) for i, option in enumerate(options) if belief.seen_at[i] > -np.inf
     }
     others = dict(earlier["options"]) if earlier else {}
-    if earlier and (earlier["period"], earlier["points"]) != (belief.period, len(belief.cycle)):
-        flat = np.zeros(len(belief.cycle))
+    if earlier and (earlier["period"], earlier["points"]) != (period, points):
+        flat = np.zeros(points)
         others = {
             o: _text(np.r_[_numbers(x)[: -earlier["points"]], flat]) for o, x in others.items()
         }
     return {
         "format": FORMAT,
-        "period": belief.period,
-        "points": len(belief.cycle),
+        "period": period,
+        "points": points,
         "shared": _text(np.concatenate([part.ravel() for part in _shared(belief)])),
         "options": others | seen,
     }
@@ -74,22 +75,30 @@ def written(belief: Belief, options: tuple[Option, ...], earlier: Learned | None
 
 def restored(learned: Learned, belief: Belief, options: tuple[Option, ...]) -> Belief:
     """A new `belief` with `learned` put in. Options that it does not name start from the centre."""
+    offsets, parts = np.zeros((learned["points"], len(options))), _own(belief)
+    if (belief.cycle.period, len(belief.cycle.offsets)) == (learned["period"], len(offsets)):
+        offsets[:] = belief.cycle.offsets
     _fill(_shared(belief), _numbers(learned["shared"]))
-    cycle, parts = np.zeros((learned["points"], len(options))), _own(belief)
-    if belief.period == learned["period"] and len(belief.cycle) == len(cycle):
-        cycle[:] = belief.cycle
     for i, option in enumerate(options):
         if option in learned["options"]:
             written_at = np.zeros(1)
-            own = [written_at, *(part[i : i + 1] for part in parts), cycle[:, i]]
+            own = [written_at, *(part[i : i + 1] for part in parts), offsets[:, i]]
             _fill(own, _numbers(learned["options"][option]))
             if (away := belief.tick[0] - written_at[0]) > 0:
-                alone = {name: getattr(belief.filters, name)[i : i + 1] for name in BY_OPTION}
-                tide = {
-                    name: np.zeros(len(belief.filters.tide)) for name in ("tide", "tide_variance")
-                }
-                pass_time(belief.filters._replace(**alone, **tide), float(away), np.ones(1))
-    return belief._replace(cycle=constant(cycle), period=learned["period"])
+                pass_time(_alone(belief.filters, i), float(away))
+    cycle = belief.cycle._replace(offsets=constant(offsets), period=learned["period"])
+    return belief._replace(cycle=cycle)
+
+
+def _alone(filters: Filters, i: int) -> Filters:
+    """A view of option i, with a tide of its own."""
+    own, weights = {name: getattr(filters, name)[i : i + 1] for name in BY_OPTION}, filters.weights
+    return filters._replace(
+        **own,
+        weights=weights._replace(own=weights.own[i : i + 1], unlike=weights.unlike[i : i + 1]),
+        tide=np.zeros_like(filters.tide),
+        tide_variance=np.zeros_like(filters.tide),
+    )
 
 
 def checked(learned: Any, blank: Belief) -> Learned:
@@ -125,12 +134,14 @@ def damaged(error: Exception) -> LowlossError:
 
 def _check_shared(belief: Belief, period: int) -> None:
     filters, pooled = belief.filters, belief.dispersion.pooled
-    sizes = [belief.tick, filters.weights, filters.centre_variance, filters.tide_variance]
-    sizes += [belief.offers.variances, belief.outages.pooled[:, 1], belief.spikes.pooled[:2]]
+    sizes = [belief.tick, filters.weights.common, filters.centre_variance, filters.tide_variance]
+    sizes += [belief.cycle.strength[1:], belief.offers.kinds[:, [USES, MATTERS, VARIANCE]]]
+    sizes += [1 - belief.offers.kinds[:, MATTERS], belief.tick - belief.offers.kinds[:, MADE_AT]]
+    sizes += [belief.outages.pooled[:, 1], belief.spikes.pooled[:2]]
     if not (
         min(size.min() for size in sizes) >= -_ROUNDING
-        and abs(filters.weights.sum() - 1) < _ROUNDING
-        and 0 <= belief.clock[PHASE] < period
+        and abs(filters.weights.common.sum() - 1) < _ROUNDING
+        and 0 <= belief.cycle.phase[0] < period
         and 1 <= belief.batch[0] <= MAX_ROUNDS
         and (pooled[1:] >= 0).all()
         and (pooled[2] > 0 or pooled[3] == 0)
@@ -139,9 +150,10 @@ def _check_shared(belief: Belief, period: int) -> None:
 
 
 def _check_own(belief: Belief) -> None:
-    filters, outages = belief.filters, belief.outages
+    filters, outages, weights = belief.filters, belief.outages, belief.filters.weights
     sizes = [filters.level_variance, filters.wander_variance, outages.chance, outages.own[..., 1]]
-    sizes += [belief.changed, belief.dispersion.own[:, 1:], belief.spikes.own[:, :2]]
+    sizes += [weights.own, weights.unlike, 1 - weights.unlike, -abs(weights.own.sum(axis=1) - 1)]
+    sizes += [belief.offers.uses, belief.dispersion.own[:, 1:], belief.spikes.own[:, :2]]
     sizes += [
         belief.tick - belief.seen_at,
         belief.seen_at - outages.began,

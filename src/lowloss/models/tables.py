@@ -1,4 +1,4 @@
-"""Tables drawn from the model, for `simulate`. They have no jumps and no spikes."""
+"""Tables drawn from the model, for `simulate`. One filter is true of all options, with no spikes."""
 
 import math
 from typing import NamedTuple
@@ -8,8 +8,8 @@ import numpy as np
 from lowloss.base.arrays import Floats, Ints
 from lowloss.compiled.jit import inlined, kernel, state
 from lowloss.compiled.random import Rng
-from lowloss.models.belief import PHASE, Belief
-from lowloss.models.filters import LEVEL_TIME, SPREAD, TIDE, TIDE_TIME, WANDER, WANDER_TIME
+from lowloss.models.bank import LEVEL_TIME, SPREAD, TIDE, TIDE_TIME, WANDER, WANDER_TIME
+from lowloss.models.belief import Belief
 from lowloss.models.flips import to_loss
 from lowloss.models.outages import KINDS, lasting
 from lowloss.priors.base import Source
@@ -57,7 +57,7 @@ def new_source(belief: Belief, dispersion: float) -> ModelTable:
 @kernel
 def _begin(self: ModelTable, rng: Rng) -> None:
     filters, outages = self.belief.filters, self.belief.outages
-    k = self.filter[0] = rng.weighted(filters.weights)
+    k = self.filter[0] = rng.weighted(filters.weights.common)
     centre = filters.centre[k] + math.sqrt(filters.centre_variance[k]) * rng.normal()
     self.shared[0] = centre
     self.shared[1] = filters.tide[k] + math.sqrt(filters.tide_variance[k]) * rng.normal()
@@ -76,22 +76,16 @@ def _begin(self: ModelTable, rng: Rng) -> None:
 @kernel
 def _draw_row(self: ModelTable, round: int, rng: Rng) -> None:
     """Draw this round's losses, and move on to the next."""
-    belief, outages = self.belief, self.belief.outages
-    sizes, phase = (
-        belief.filters.bank[:, self.filter[0]],
-        (belief.clock[PHASE] + round) % belief.period,
-    )
-    follows = belief.filters.follows[self.filter[0]]
+    belief, outages, cycle = self.belief, self.belief.outages, self.belief.cycle
+    sizes, phase = belief.filters.bank[:, self.filter[0]], (cycle.phase[0] + round) % cycle.period
     for i in range(len(self.row)):
-        mean = to_loss(
-            self.shared.sum() + self.level[i] + self.wander[i] + follows * belief.cycle_of(i, phase)
-        )
+        mean = to_loss(self.shared.sum() + self.level[i] + self.wander[i] + cycle.shape(i, phase))
         dispersion = belief.dispersion.of(i, mean) if belief.dispersion.known() else self.dispersion
         for kind in range(KINDS):
             if self.outage[i] == _UP and rng.uniform() < outages.hazard(i, kind):
                 self.outage[i], self.age[i] = kind, 0
         if self.outage[i] != _UP:
-            mean += (1 - mean) * outages.severities[self.outage[i]]
+            mean = to_loss(outages.start(self.outage[i], mean))
             if rng.uniform() > lasting(self.age[i], 1.0, outages.youngest):
                 self.outage[i] = _UP
             self.age[i] += 1

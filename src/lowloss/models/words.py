@@ -5,8 +5,8 @@ import numpy as np
 from lowloss.base.arrays import Floats
 from lowloss.base.checks import Option, listed
 from lowloss.base.units import Units
+from lowloss.models.bank import LEVEL_TIME, SPREAD, TIDE, TIDE_TIME, WANDER, WANDER_TIME, moves
 from lowloss.models.belief import Belief
-from lowloss.models.filters import LEVEL_TIME, SPREAD, TIDE, TIDE_TIME, WANDER, WANDER_TIME
 from lowloss.models.forecast import Forecast, new_forecast
 
 _MOST_NAMES = 4
@@ -28,10 +28,10 @@ def in_words(belief: Belief, options: tuple[Option, ...], units: Units) -> str:
         lines.append(f"Noise: an outcome falls about {noise} from its option's level.")
     lines += _change(belief, step, coins)
     lines.append(_outages(belief, forecast, options))
-    if belief.period > 1 and belief.filters.weights @ belief.filters.follows > 0.5:
-        swing = _amount(step * np.median(np.ptp(belief.cycle, axis=0)), coins, 2)
+    if (cycle := belief.cycle).period > 1 and cycle.strength[0] > 1 / 2:
+        swing = _amount(step * np.median(np.ptp(cycle.offsets, axis=0)), coins, 2)
         lines.append(
-            f"Cycle: outcomes repeat every {belief.period:,} rounds, with a swing of {swing}."
+            f"Cycle: outcomes repeat every {cycle.period:,} rounds, with a swing of {swing}."
         )
     return "\n  ".join(lines)
 
@@ -48,11 +48,10 @@ def _levels(forecast: Forecast, options: tuple[Option, ...], units: Units, coins
 
 def _change(belief: Belief, step: float, coins: bool) -> list[str]:
     """The ways in which the filter with the most weight moves, if it is likelier than none."""
-    bank, weights = belief.filters.bank, belief.filters.weights
-    moves = np.isfinite(bank[LEVEL_TIME]) | (bank[TIDE] > 0)
-    if weights[moves].sum() < 0.5:
+    bank, weights = belief.filters.bank, belief.filters.weights.common
+    if weights @ moves(bank) < 0.5:
         return ["Change: none was seen; options keep their levels."]
-    sizes: Floats = bank[:, (weights * moves).argmax()]
+    sizes: Floats = bank[:, (weights * moves(bank)).argmax()]
     parts = [
         ("Drift: each option's level", SPREAD, LEVEL_TIME),
         ("Wander: each option on its own", WANDER, WANDER_TIME),

@@ -24,17 +24,12 @@ from lowloss.models.forecast import OPEN_AWAITED, OPEN_DOWN, Forecast, add_evide
 from lowloss.policies.base import AWAITED, Chooser, Law, Turn
 from lowloss.priors.base import Posterior
 
-# Optimism is this many standard deviations, times the root of log(1 + what a try is worth).
-_OPTIMISM = 0.26
-# A mistake that lasts is never put right by chance. So optimism grows by up to this many times
-# itself, and by half of that for a doubt that lasts so many ticks.
-_PATIENCE, _LONG = 2.2, 20_000.0
+# Optimism is this many standard deviations, times log(1 + what a try is worth).
+_OPTIMISM = 0.16
 # Each draw moves it up or down by at most this share, so that close calls are shared.
-_JITTER = 0.12
-# Optimism follows the scale of log-odds, but only for doubts up to this on that scale.
-_WIDEST = 2.0
+_JITTER = 0.1
 # Real outages come back, so a return is put off as if it took this many tries to confirm.
-_CONFIRMING = 2.5
+_CONFIRMING = 4.0
 # A free look is judged on this share of the doubt.
 _LOOK = 0.6
 
@@ -130,8 +125,7 @@ def _prepare(
         gain = scores.gain[i] = doubt**2 / (forecast.noise[i] ** 2 + 1e-300)
         # How far one outcome would move all later forecasts, per unit of surprise (Lai, 1987).
         worth = forecast.lasts[i] * gain / (1 + gain)
-        patience = 1 + _PATIENCE * forecast.lasts[i] / (forecast.lasts[i] + _LONG)
-        deviations = _OPTIMISM * patience * math.sqrt(math.log1p(worth))
+        deviations = _OPTIMISM * math.log1p(worth)
         scores.optimism[i] = _lowered(forecast.usual[i], doubt, deviations)
         scores.awaited[i] = evidence[OPEN_AWAITED, i] if evidence[OPEN_DOWN, i] else awaited[i]
         scores.centres[i], optimism = scores.terms(i, scores.awaited[i])
@@ -142,11 +136,7 @@ def _prepare(
 def _lowered(loss: float, doubt: float, deviations: float) -> float:
     """How far below `loss` so many standard deviations lie: less near 0, and more near 1."""
     loss = min(max(loss, 1e-11), 1 - 1e-11)
-    slope = loss * (1 - loss)
-    width = min(doubt / slope, _WIDEST) + 1e-12
-    return (
-        max(loss - to_loss(to_log_odds(loss) - deviations * width), 0.0) * doubt / (width * slope)
-    )
+    return max(loss - to_loss(to_log_odds(loss) - deviations * doubt / (loss * (1 - loss))), 0.0)
 
 
 @inlined
