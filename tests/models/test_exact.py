@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 from scipy.special import betaln, expit, logit, xlogy
 
-from lowloss.models import filters, flips, outages
+from lowloss.models import bank, filters, flips, outages
 from lowloss.models.noise import new_dispersion
 
 
@@ -40,25 +40,25 @@ def test_filters_without_a_tide_are_exact_and_those_with_one_are_near():
     rng, d, trials = np.random.default_rng(0), 4, 400.0
     seen = [rng.permutation(d)[: rng.integers(1, d)] for _ in range(40)]
     reports = [[(i, rng.normal(0.03 * i, 0.05)) for i in options] for options in seen]
-    bank = filters.new_filters(d)
+    found = filters.new_filters(d)
     for report in reports:
-        filters.pass_time(bank, 1.0, np.ones(d))
+        filters.pass_time(found, 1.0)
         for i, value in report:
-            filters.learn(bank, i, 0.0, expit(value), trials, filters.Accounts(1.0, 0.0, 0.0, 0.0))
+            filters.learn(found, i, 0.0, expit(value), trials, 1.0, filters.Accounts(1.0, 0.0, 0.0))
         for i, _ in report:
-            filters.untie(bank, i)
-    for k, sizes in enumerate(filters.BANK):
+            filters.untie(found, i)
+    for k, sizes in enumerate(found.bank.T):
         mean, deviation = dense_filter(sizes, d, reports, 4 / trials)
-        errors = np.array([bank.mean_in(i, k) for i in range(d)]) - mean
-        if sizes[filters.TIDE] == 0:
-            variances = [bank.own_variance(i, k) + bank.shared_variance(i, k) for i in range(d)]
+        errors = np.array([found.mean_in(i, k) for i in range(d)]) - mean
+        if sizes[bank.TIDE] == 0:
+            variances = [found.own_variance(i, k) + found.shared_variance(i, k) for i in range(d)]
             assert np.sqrt(variances) == pytest.approx(deviation, rel=0.02)
-        assert np.abs(errors / deviation).max() < (0.75 if sizes[filters.TIDE] else 0.03)
+        assert np.abs(errors / deviation).max() < (0.75 if sizes[bank.TIDE] else 0.03)
 
 
 def exact_chances_down(losses, level, hazard):
     """By listing every round in which a total outage may have begun."""
-    a, b = flips.as_beta(logit(level + (1 - level) * outages.SEVERITIES[0]), 3.0)
+    a, b = flips.as_beta(logit(level + (1 - level) * outages.SEVERITY), flips.FRESH)
     up, runs, chances = 1.0, {}, []
     for t, loss in enumerate(losses):
         lasted = {
@@ -82,7 +82,7 @@ def exact_chances_down(losses, level, hazard):
 @pytest.mark.parametrize("level", [0.01, 0.3])
 def test_the_chance_of_an_outage_is_near_the_exact_one(level):
     losses, hazard = [0.0] * 5 + [1.0, 0, 0, 1, 1, 0] + [1.0] * 12 + [0.0] * 4, 1e-3
-    layer, found = outages.new_outages(1, outages.SEVERITIES, (hazard, 0.0), outages.YOUNGEST), []
+    layer, found = outages.new_outages(1, hazards=(hazard, 0.0)), []
     for t, loss in enumerate(losses):
         up, going, begun, _ = layer.weigh(0, t - 1.0, float(t), level, loss, 1.0)
         layer.settle(0, 1.0, up * (level if loss else 1 - level) + going + begun)

@@ -234,10 +234,8 @@ def learn(
         _move(self, i, k, pull, curvature)
         weight = self.weights.of(i, k) * fit
         evidence, learned = evidence + weight, learned + weight * share
-        cut, cut_share = (
-            cut + weight * share * doubted * error,
-            cut_share + weight * share * doubted,
-        )
+        spiked = weight * share * doubted
+        cut, cut_share = cut + spiked * error, cut_share + spiked
         pulls, curvatures = pulls + weight * pull, curvatures + weight * curvature
     share = min(learned / evidence, 1.0)
     return Lesson(

@@ -22,7 +22,7 @@ KINDS = 2
 # log-odds, until its own reports tell more.
 SEVERITY, _PARTIAL = 0.98, 2.0
 # The chance in a tick that one of either kind begins, before any was seen.
-HAZARD = 3e-4
+HAZARD = 4e-4
 # An outage of age a lasts n more ticks with the chance (a + YOUNGEST) / (a + YOUNGEST + n): the
 # longer it has lasted, the longer it will.
 YOUNGEST = 5.0

@@ -22,7 +22,7 @@ _CALENDAR = sorted(
 _NEARLY = 0.9
 # Frequencies on each side of a harmonic that tell how much power it would have by chance.
 _NEIGHBOURS = 8
-# A cycle divides a loss, or a gain, by at most this.
+# A cycle multiplies or divides the odds of a loss by at most this.
 _DEEPEST = 4.0
 
 
@@ -92,8 +92,8 @@ def cycle_over(cycle: Floats, period: int, rounds: int) -> Floats:
 def as_log_odds(cycle: Floats, levels: Floats) -> Floats:
     """Offsets of the loss around these `levels`, as offsets of its log-odds that average 0."""
     levels = levels.clip(1e-9, 1 - 1e-9)
-    losses = np.clip(levels + cycle, levels / _DEEPEST, 1 - (1 - levels) / _DEEPEST)
-    log_odds: Floats = np.log(losses / (1 - losses))
+    losses, odds = np.clip(levels + cycle, 1e-12, 1 - 1e-12), levels / (1 - levels)
+    log_odds: Floats = np.log(np.clip(losses / (1 - losses), odds / _DEEPEST, odds * _DEEPEST))
     log_odds -= log_odds.mean(axis=0)
     return log_odds
 

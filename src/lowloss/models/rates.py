@@ -6,7 +6,7 @@ Each option's rate starts from that of all options, and that from a guess.
 from lowloss.compiled.jit import inlined
 
 # The guess weighs as so many events, and each option borrows so many from the others.
-GUESSED, BORROWED = 0.6, 3.0
+GUESSED, BORROWED = 0.5, 3.0
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""Tables drawn from the model, for `simulate`. One filter is true of all options, with no spikes."""
+"""Tables drawn from the model, for `simulate`: one filter is true of all, with no spikes."""
 
 import math
 from typing import NamedTuple

@@ -14,7 +14,7 @@ from lowloss.compiled.jit import kernel, state, vectorised
 
 # An option changes its ways about once in so many ticks, and is then this likely to be unlike the
 # others. That holds while it goes unseen too, so doubt grows.
-SPELL, _UNLIKE = 300.0, 0.12
+SPELL, _UNLIKE = 300.0, 0.1
 # Each report gives this share of the common weights back, so that any filter can take over.
 _GIVEN_BACK = 1e-5
 

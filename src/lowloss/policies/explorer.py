@@ -25,13 +25,11 @@ from lowloss.policies.base import AWAITED, Chooser, Law, Turn
 from lowloss.priors.base import Posterior
 
 # Optimism is this many standard deviations, times log(1 + what a try is worth).
-_OPTIMISM = 0.16
+_OPTIMISM = 0.15
 # Each draw moves it up or down by at most this share, so that close calls are shared.
 _JITTER = 0.1
 # Real outages come back, so a return is put off as if it took this many tries to confirm.
 _CONFIRMING = 4.0
-# A free look is judged on this share of the doubt.
-_LOOK = 0.6
 
 
 def exploring(sampler: State, recheck: float, d: int, m: int) -> State:
@@ -183,11 +181,12 @@ def value_looks(
     action: Ints,
     out: Floats,
 ) -> None:
-    """Write the logarithm of what one free look at each option is expected to save.
+    """Write what one free look at each option is worth.
 
-    That is the chance that the look changes the best action, times the saving (the knowledge
-    gradient; Frazier, Powell and Dayanik, 2008). Options in that action will be seen anyway, and
-    get minus infinity. `costs` and `action` are scratch.
+    That is how far it would move the option's forecast, beside how far that must move to change the
+    best action: about what it tells of the best action, the paper's measure of information. It
+    grows with the time unseen, in which the model may have gone wrong. Options in that action will
+    be seen anyway, and get minus infinity. `costs` and `action` are scratch.
     """
     for i in range(len(out)):
         costs[i], out[i] = forecast.mean[i] + prices[i], 0.0
@@ -207,15 +206,13 @@ def value_looks(
         for j in action[: actions.minimize(costs, available, rng, action)]:
             gap, holds = gap + (costs[j] if j != i else 0.0), holds or j == i
         costs[i] = own
-        out[i] = _log_saving(forecast, i, gap) if holds else -math.inf
+        out[i] = _worth_a_look(forecast, i, gap) if holds else -math.inf
 
 
 @inlined
-def _log_saving(forecast: Forecast, i: int, gap: float) -> float:
-    doubt, down = forecast.doubt[i] + 1e-150, forecast.down[i]
-    moved = _LOOK * doubt * math.sqrt(doubt / math.hypot(doubt, forecast.noise[i]))
-    z = abs(gap) / moved
-    # The mean of a normal's excess over z, to within a few percent.
-    of_level = math.log((1 - down + 1e-300) * moved / (2.5 + 4 * z + z * z)) - z * z / 2
-    of_return = down * (1 - down) * -gap
-    return float(max(of_level, math.log(of_return)) if of_return > 0 else of_level)
+def _worth_a_look(forecast: Forecast, i: int, gap: float) -> float:
+    down, worse = forecast.down[i], forecast.down_loss[i] - forecast.usual[i]
+    variance = forecast.doubt[i] ** 2 + down * (1 - down) * worse * worse + 1e-100
+    moved = variance * variance / (variance + forecast.noise[i] ** 2)
+    needed = math.sqrt(variance) + max(gap, 0.0)
+    return float(moved / (needed * needed) * math.sqrt(1 + forecast.idle[i]))
