@@ -22,32 +22,35 @@ import lowloss as ll
 from lowloss.compiled.jit import kernel
 from lowloss.engine.player import new_player
 from lowloss.feedback import Feedback
-from lowloss.models.filters import BANK, LEVEL_TIME, TIDE, WANDER
-from lowloss.models.outages import HAZARDS
+from lowloss.models import bank
+from lowloss.models.outages import new_outages
 from lowloss.policies.base import AWAITED, Setting
 
 LONGEST = 200_000
 
 
 def bank_with(column, value):
-    bank = np.array(BANK)
-    bank[:, column] = value
-    return {"models.filters.BANK": bank}
+    """The same filters and first weights, with one size or time changed where it is in use."""
+    whole = bank.new_bank()
+    changed, weights = whole.copy(), bank.first_weights(whole)
+    changed[column] = np.where(whole[column] > 0, value, 0)
+    return {
+        "models.filters.new_bank": lambda _: changed,
+        "models.filters.first_weights": lambda _: weights,
+    }
 
 
 WITHOUT = {
     "nothing": {},
     "dispersion": {"models.noise._LEAST_NOISE": 1e6},
     "centre": {"models.filters._VAGUE": 1e-9},
-    "still filters": {"models.filters._STILL": 1e-200},
-    "drift": bank_with(LEVEL_TIME, np.inf),
-    "wander": bank_with(WANDER, 1e-6 * (BANK[:, WANDER] > 0)),
-    "tide": bank_with(TIDE, 1e-6 * (BANK[:, TIDE] > 0)),
-    "unseen levels fade": {"models.belief._UNSEEN": 0.0},
-    "jumps": {"models.belief._LIKELIEST_JUMP": 0.0, "models.belief.STRAY": 0.0},
+    "still filters": {"models.bank._MOVING": 1e100},
+    "drift": bank_with(bank.LEVEL_TIME, np.inf),
+    "wander": bank_with(bank.WANDER, 1e-6),
+    "tide": bank_with(bank.TIDE, 1e-6),
+    "own weights": {"models.weights._UNLIKE": 0.0},
     "spikes": {"models.filters._MOST_SURPRISE": 1e300},
-    "outages": {"models.prior.HAZARDS": (0.0, 0.0)},
-    "partial outages": {"models.prior.HAZARDS": (HAZARDS[0], 0.0)},
+    "outages": {"models.prior.new_outages": lambda d: new_outages(d, hazards=(0.0, 0.0))},
     "cycle": {"models.fitting._WELL_SEEN": 2.0},
     "optimism": {"policies.explorer._OPTIMISM": 1e-6},
     "return from an outage": {"policies.explorer._CONFIRMING": 1e9},

@@ -43,7 +43,9 @@ def test_a_belief_that_is_written_down_goes_on_exactly_as_before(tmp_path):
 def test_options_are_known_by_name_and_a_newcomer_starts_among_them():
     prior = ll.fit_prior(history())
     found = forecast(prior, ["new", "c", "b"])
-    assert found.usual[1:] == pytest.approx([0.052, 0.021], rel=0.1)
+    assert found.usual[1] == pytest.approx(0.052, rel=0.1)
+    # The first failure of an outage is paid for, and b had one in 300 rounds.
+    assert 0.9 * 0.021 < found.usual[2] < 0.021 + 1 / 300
     assert found.down.round().tolist() == [0, 0, 1]
     assert 0.01 < found.usual[0] < 0.05
     assert found.doubt[0] > 5 * found.doubt[1]
@@ -102,7 +104,7 @@ def test_a_cycle_of_format_2_keeps_its_phase():
 
 def test_a_real_file_of_format_3():
     found = forecast(ll.Prior.load(FIXTURES / "levels_format_3.json"), NAMES)
-    assert found.usual == pytest.approx([0.0105, 0.021, 0.052], rel=0.1)
+    assert found.usual == pytest.approx([0.0105, 0.023, 0.052], rel=0.1)
     assert found.down.round().tolist() == [0, 1, 0]
 
 

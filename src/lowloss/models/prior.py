@@ -85,7 +85,7 @@ class Levels(Prior):
 
     def _learn(self, learned: Learned | None) -> None:
         if learned is not None:
-            learned = saved.checked(learned, Levels()._blank(("any",), None))
+            learned = saved.checked(learned, lambda d: Levels()._blank(tuple(range(d)), None))
         self._set(learned=learned)
 
     @classmethod

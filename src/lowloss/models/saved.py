@@ -6,7 +6,7 @@ begins with the tick at which it was written, and ends with the `points` offsets
 """
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -27,12 +27,15 @@ Learned = Mapping[str, Any]
 _LARGEST = 1e30
 # How far rounding may take a variance below 0.
 _ROUNDING = 1e-6
+# So many options are checked at a time, which bounds the memory that a bad file can ask for.
+_AT_ONCE = 256
 
 
 def _shared(belief: Belief) -> list[NDArray[Any]]:
     filters, cycle = belief.filters, belief.cycle
     return [
         *(belief.tick, belief.batch, cycle.phase, cycle.strength),
+        filters.weights.ever,
         *(filters.weights.common, filters.centre, filters.centre_variance),
         *(filters.tide, filters.tide_variance, belief.offers.kinds),
         *(belief.outages.pooled, belief.dispersion.pooled, belief.dispersion.previous),
@@ -75,17 +78,17 @@ def written(belief: Belief, options: tuple[Option, ...], earlier: Learned | None
 
 def restored(learned: Learned, belief: Belief, options: tuple[Option, ...]) -> Belief:
     """A new `belief` with `learned` put in. Options that it does not name start from the centre."""
-    offsets, parts = np.zeros((learned["points"], len(options))), _own(belief)
+    offsets = np.zeros((learned["points"], len(options)))
     if (belief.cycle.period, len(belief.cycle.offsets)) == (learned["period"], len(offsets)):
         offsets[:] = belief.cycle.offsets
-    _fill(_shared(belief), _numbers(learned["shared"]))
-    for i, option in enumerate(options):
-        if option in learned["options"]:
-            written_at = np.zeros(1)
-            own = [written_at, *(part[i : i + 1] for part in parts), offsets[:, i]]
-            _fill(own, _numbers(learned["options"][option]))
-            if (away := belief.tick[0] - written_at[0]) > 0:
-                pass_time(_alone(belief.filters, i), float(away))
+    _fill_shared(belief, learned["shared"])
+    named = [i for i, option in enumerate(options) if option in learned["options"]]
+    away = np.zeros(len(options))
+    texts = [learned["options"][options[i]] for i in named]
+    _fill([away, *_own(belief), offsets.T], named, texts)
+    away[named] = belief.tick[0] - away[named]
+    for i in np.flatnonzero(away > 0):
+        pass_time(_alone(belief.filters, i), float(away[i]))
     cycle = belief.cycle._replace(offsets=constant(offsets), period=learned["period"])
     return belief._replace(cycle=cycle)
 
@@ -101,8 +104,8 @@ def _alone(filters: Filters, i: int) -> Filters:
     )
 
 
-def checked(learned: Any, blank: Belief) -> Learned:
-    """`learned`, if it is sound. `blank` is a belief about one option, which is overwritten."""
+def checked(learned: Any, new_blank: Callable[[int], Belief]) -> Learned:
+    """`learned`, if it is sound. `new_blank` makes a belief about so many options."""
     try:
         if whole("its format", learned["format"], 1) != FORMAT:
             raise LowlossError(f"this release reads format {FORMAT}, not {learned['format']}.")
@@ -115,10 +118,14 @@ def checked(learned: Any, blank: Belief) -> Learned:
         }
         if sound["options"]:
             option_names(sound["options"])
-        _fill(_shared(blank), _numbers(sound["shared"]))
+        texts = list(sound["options"].values())
+        blank = new_blank(room := min(max(len(texts), 1), _AT_ONCE))
+        _fill_shared(blank, sound["shared"])
         _check_shared(blank, sound["period"])
-        for text in sound["options"].values():
-            _fill([np.zeros(1), *_own(blank), np.zeros(sound["points"])], _numbers(text))
+        parts = [np.zeros(room), *_own(blank), np.zeros((room, sound["points"]))]
+        for first in range(0, len(texts), room):
+            some = texts[first : first + room]
+            _fill(parts, list(range(len(some))), some)
             _check_own(blank)
     except (KeyError, TypeError, ValueError, OverflowError, LowlossError) as error:
         raise damaged(error) from None
@@ -141,6 +148,7 @@ def _check_shared(belief: Belief, period: int) -> None:
     if not (
         min(size.min() for size in sizes) >= -_ROUNDING
         and abs(filters.weights.common.sum() - 1) < _ROUNDING
+        and 0 <= filters.weights.ever[0] <= 1
         and 0 <= belief.cycle.phase[0] < period
         and 1 <= belief.batch[0] <= MAX_ROUNDS
         and (pooled[1:] >= 0).all()
@@ -163,12 +171,20 @@ def _check_own(belief: Belief) -> None:
         raise ValueError("an option has numbers that cannot be")
 
 
-def _fill(parts: list[NDArray[Any]], numbers: Floats) -> None:
-    ends = np.cumsum([part.size for part in parts])
-    if len(numbers) != ends[-1] or not (np.abs(numbers) < _LARGEST).all():
-        raise ValueError("a list of numbers has the wrong length, or one out of range")
-    for part, end in zip(parts, ends, strict=True):
-        part[...] = numbers[end - part.size : end].reshape(part.shape)
+def _fill_shared(belief: Belief, text: str) -> None:
+    _fill([part[None] for part in _shared(belief)], [0], [text])
+
+
+def _fill(parts: list[NDArray[Any]], rows: list[int], texts: list[str]) -> None:
+    """Put each text into its row of all the `parts`."""
+    ends, numbers = np.cumsum([part[0].size for part in parts]), list(map(_numbers, texts))
+    if any(len(row) != ends[-1] for row in numbers):
+        raise ValueError("a list of numbers has the wrong length")
+    table = np.reshape(numbers, (len(rows), ends[-1]))
+    if not (np.abs(table) < _LARGEST).all():
+        raise ValueError("a number is out of range")
+    for part, columns in zip(parts, np.hsplit(table, ends[:-1]), strict=True):
+        part[rows] = columns.reshape(len(rows), *part.shape[1:])
 
 
 def _text(numbers: Floats) -> str:

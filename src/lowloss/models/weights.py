@@ -2,7 +2,8 @@
 
 The common weights follow Bayes's rule on every report. But an option may be unlike the others, as
 when it has jumped or is in a restless spell. So each also has weights of its own, from its own
-recent reports, and a chance that those are the right ones.
+recent reports, and a chance that those are the right ones. Whether options are ever unlike is
+learned too, so that a world in which nothing changes is not explored for ever.
 """
 
 from typing import NamedTuple
@@ -14,8 +15,8 @@ from lowloss.compiled.jit import kernel, state, vectorised
 
 # An option changes its ways about once in so many ticks, and is then this likely to be unlike the
 # others. That holds while it goes unseen too, so doubt grows.
-SPELL, _UNLIKE = 300.0, 0.1
-# Each report gives this share of the common weights back, so that any filter can take over.
+SPELL, _UNLIKE = 300.0, 0.25
+# Each report gives this share of the weight back to the start, so that any answer can take over.
 _GIVEN_BACK = 1e-5
 
 
@@ -24,14 +25,17 @@ class Weights(NamedTuple):
     first: Floats
     common: Floats
     own: Floats  # options × filters
-    unlike: Floats  # by option
+    unlike: Floats  # by option, if options ever are
+    ever: Floats  # one cell: the chance of that
 
     def of(self, i: int, k: int) -> float:
-        return float(self.common[k] + self.unlike[i] * (self.own[i, k] - self.common[k]))
+        unlike = self.ever[0] * self.unlike[i]
+        return float(self.common[k] + unlike * (self.own[i, k] - self.common[k]))
 
 
 def new_weights(d: int, first: Floats) -> Weights:
-    weights = Weights(constant(first), first.copy(), np.empty((d, len(first))), np.empty(d))
+    own = np.empty((d, len(first)))
+    weights = Weights(constant(first), first.copy(), own, np.empty(d), np.zeros(1))
     start_anew(weights)
     return weights
 
@@ -39,6 +43,7 @@ def new_weights(d: int, first: Floats) -> Weights:
 def start_anew(weights: Weights) -> None:
     """Take it that every option may have changed its ways."""
     weights.own[:], weights.unlike[:] = 1 / len(weights.first), _UNLIKE
+    weights.ever[0] = max(weights.ever[0], 1 / 2)
 
 
 @vectorised
@@ -67,7 +72,9 @@ def reweigh(self: Weights, i: int, fits: Floats, telling: float, among: float) -
         self.common[k] *= ratio if among == 1 else ratio ** (1 / among)
         total += self.common[k]
     unlike = self.unlike[i] * if_unlike
-    self.unlike[i] = unlike / (unlike + (1 - self.unlike[i]) * if_alike)
+    if_ever = unlike + (1 - self.unlike[i]) * if_alike
+    ever = self.ever[0] * if_ever / (self.ever[0] * if_ever + (1 - self.ever[0]) * if_alike)
+    self.unlike[i], self.ever[0] = unlike / if_ever, ever + _GIVEN_BACK * (1 / 2 - ever)
     for k in range(len(fits)):
         self.own[i, k] /= if_unlike
         self.common[k] = self.common[k] * (1 - _GIVEN_BACK) / total + _GIVEN_BACK * self.first[k]

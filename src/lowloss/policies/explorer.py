@@ -25,7 +25,7 @@ from lowloss.policies.base import AWAITED, Chooser, Law, Turn
 from lowloss.priors.base import Posterior
 
 # Optimism is this many standard deviations, times log(1 + what a try is worth).
-_OPTIMISM = 0.15
+_OPTIMISM = 0.17
 # Each draw moves it up or down by at most this share, so that close calls are shared.
 _JITTER = 0.1
 # Real outages come back, so a return is put off as if it took this many tries to confirm.
