@@ -164,7 +164,7 @@ def _check_own(belief: Belief) -> None:
     sizes += [belief.offers.uses, belief.dispersion.own[:, 1:], belief.spikes.own[:, :2]]
     sizes += [
         belief.tick - belief.seen_at,
-        belief.seen_at - outages.began,
+        belief.seen_at[:, None] - outages.began,
         belief.dispersion.latest,
     ]
     if min(size.min() for size in sizes) < -_ROUNDING or outages.variance.min() <= 0:
