@@ -29,7 +29,7 @@ _OPTIMISM = 0.17
 # Each draw moves it up or down by at most this share, so that close calls are shared.
 _JITTER = 0.1
 # Real outages come back, so a return is put off as if it took this many tries to confirm.
-_CONFIRMING = 4.0
+_CONFIRMING = 2.5
 
 
 def exploring(sampler: State, recheck: float, d: int, m: int) -> State:
