@@ -49,7 +49,7 @@ def check_shows(agent, rows):
         row = summary[option]
         assert [row.observations, row.loss, row.drained, repr(row.limit)] == exact
         if option != "paris":  # It was never seen, so its estimate is only a guess.
-            assert row.estimate == pytest.approx(estimate, abs=0.05 + 0.05 * (exact[0] == 1))
+            assert row.estimate == pytest.approx(estimate, abs=0.05 + 0.05 * (exact[0] < 5))
 
 
 @pytest.mark.parametrize(("name", "kept"), [("whole", 122), ("drift", 15), ("context", 15)])

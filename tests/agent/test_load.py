@@ -167,6 +167,23 @@ def test_retries_of_hopeless_requests_show_no_limit(seed):
         assert not agent._journal.state.load.headroom.limited
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_retries_after_an_outage_show_no_quota_and_keep_no_option_out(seed):
+    agent = ll.Agent(ll.Choose(2), seed=seed, round_length="1m", probabilities=False)
+    rng, firsts = np.random.default_rng(seed), []
+    for step in range(4000):
+        hopeless, offer = rng.random() < 0.2, [0, 1]
+        while offer:
+            made = agent.choose(offer, at=step / 10)
+            (option,) = made.options
+            firsts += [option] * (len(offer) == 2)
+            failed = hopeless or (rng.random() < 0.15 if option else 600 <= step < 1200)
+            agent.observe(made.id, {option: failed})
+            offer = [other for other in offer if failed and other != option]
+    assert not agent._journal.state.quotas.learned
+    assert np.mean(firsts[-1000:]) < 0.3
+
+
 def test_a_new_option_is_warmed_gradually():
     log = route(
         new_agent(), lambda o, t, n, rng: took(0.5 if o == "new" else 2, rng), 25, 80, adding

@@ -179,10 +179,13 @@ class AgentState:
         number, outcomes = event.number, dict(event.outcomes)
         request = self.requests.find(number) or Request("", number, 0, 0, False, (), {}, REPORTED)
         # What an option does when overloaded says nothing of how it does otherwise.
-        told = self.load.heard(request, outcomes, event.time) if request.load else outcomes
-        if request.status == OPEN and self.evidence.timed:
-            for option in self.quotas.refusals(request, outcomes, self.settings.units, event.time):
-                told = {o: x for o, x in told.items() if o != option}
+        told = outcomes
+        if request.load and request.status == OPEN:
+            retry, units = self.ledger.like_a_retry(request), self.settings.units
+            told = self.load.heard(request, outcomes, event.time, retry)
+            if self.evidence.timed:
+                for option in self.quotas.refusals(request, outcomes, units, event.time, retry):
+                    told = {o: x for o, x in told.items() if o != option}
         if not self.evidence.reported(request, outcomes, event.time, may_hold=bool(told)):
             if self.ledger.marks.presumed.count and number in self.ledger.marks.presumed:
                 self._correct(request, event)

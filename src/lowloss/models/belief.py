@@ -194,6 +194,7 @@ def _forecast(self: Belief, out: Forecast) -> None:
         out.down[i], out.down_loss[i], out.recovery[i] = self.outages.forecast(
             i, self.seen_at[i], now
         )
+        out.onset[i] = self.outages.onset(i) * (1 - level)
         out.idle[i] = now - max(self.seen_at[i], 0.0)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from lowloss.base.arrays import Floats, constant
 from lowloss.compiled.jit import inlined, state
 from lowloss.models.flips import FRESH, as_beta, judged, to_log_odds, to_loss, updated
-from lowloss.models.rates import BORROWED, borrowed_exposure
+from lowloss.models.rates import BORROWED, GUESSED, borrowed_exposure
 from lowloss.models.weights import SPELL
 
 TOTAL, PARTIAL = range(2)
@@ -38,6 +38,12 @@ _GOING, _BEGUN = range(2)
 def lasting(age: float, ticks: float, youngest: float) -> float:
     """The chance that an outage of this age goes on for so many more ticks."""
     return (age + youngest) / (age + youngest + ticks)
+
+
+@inlined
+def span_of(gap: float, youngest: float) -> float:
+    """In how many of the last `gap` ticks an outage could begin and still be going on."""
+    return 1 + youngest * math.log(1 + max(gap - 1, 0.0) / youngest)
 
 
 @state()
@@ -69,10 +75,6 @@ class OutageLayer(NamedTuple):
             return to_log_odds(level) + _PARTIAL
         return to_log_odds(level + (1 - level) * self.severity)
 
-    def span(self, gap: float) -> float:
-        """In how many of the last `gap` ticks an outage could begin and still be going on."""
-        return 1 + self.youngest * math.log(1 + (gap - 1) / self.youngest)
-
     def weigh(
         self, i: int, seen_at: float, now: float, level: float, loss: float, trials: float
     ) -> tuple[float, float, float, float]:
@@ -82,7 +84,7 @@ class OutageLayer(NamedTuple):
         outage that goes on, and one that has just begun; and its likelihood in a fresh outage.
         """
         gap = SPELL if math.isinf(seen_at) else max(now - seen_at, 1.0)
-        span, up, calm = self.span(gap), 1.0, 1.0
+        span, up, calm = span_of(gap, self.youngest), 1.0, 1.0
         ongoing = new = fresh = 0.0
         for kind in range(KINDS):
             going, odds = 0.0, self.hazard(i, kind) * span
@@ -121,7 +123,7 @@ class OutageLayer(NamedTuple):
             # Within an outage that is all but sure, a fall of its chance is its end.
             if math.isfinite(gap) and self.chance[i, kind] ** _SURE < 0.5:
                 found = chance**_SURE - self.before[kind, _GOING] ** _SURE
-                for k, term in enumerate((found, self.span(max(gap, 1.0)) * up)):
+                for k, term in enumerate((found, span_of(gap, self.youngest) * up)):
                     self.own[i, kind, k] += term
                     self.pooled[kind, k] += term
             self.chance[i, kind] = chance
@@ -138,6 +140,11 @@ class OutageLayer(NamedTuple):
         if down == 0:
             return 0.0, 1.0, 1 / self.youngest
         return min(down, 1.0), loss / down, ending / down
+
+    def onset(self, i: int) -> float:
+        """The hazard of a total outage, as far as it rests on outages seen and not on the guess."""
+        seen = max(self.pooled[TOTAL, _OUTAGES], 0.0)
+        return float(self.hazard(i, TOTAL) * seen / (seen + GUESSED))
 
     def found(self, i: int) -> float:
         """How many outages option i was seen to have."""

@@ -19,8 +19,8 @@ from lowloss.actions.base import Minimizer
 from lowloss.base.arrays import Floats, Ints, Mask
 from lowloss.compiled.jit import State, inlined, kernel, state
 from lowloss.compiled.random import Rng
-from lowloss.models.flips import to_log_odds, to_loss
 from lowloss.models.forecast import OPEN_AWAITED, OPEN_DOWN, Forecast, add_evidence, new_forecast
+from lowloss.models.outages import YOUNGEST, span_of
 from lowloss.policies.base import AWAITED, Chooser, Law, Turn
 from lowloss.priors.base import Posterior
 
@@ -30,12 +30,13 @@ _OPTIMISM = 0.17
 _JITTER = 0.1
 # Real outages come back, so a return is put off as if it took this many tries to confirm.
 _CONFIRMING = 2.5
+# An outage that began unseen would be found by one try, so only this share of that risk counts.
+_WARY = 0.5
 
 
 def exploring(sampler: State, recheck: float, d: int, m: int) -> State:
     """A `Chooser` whose rechecks cost at most `recheck` times what is at stake in m choices."""
-    awaited, optimism, gain, centres, widths = np.zeros((5, d))
-    scores = ScoreDraws(new_forecast(d), awaited, optimism, gain, centres, widths, np.zeros(1))
+    scores = ScoreDraws._make([new_forecast(d), *np.zeros((5, d)), np.zeros(1)])
     return Explorer(sampler, scores, recheck * m / d)
 
 
@@ -45,7 +46,7 @@ class ScoreDraws(NamedTuple):
 
     forecast: Forecast
     awaited: Floats
-    optimism: Floats  # with no try awaited
+    base: Floats  # `usual`, and what an outage that nobody has seen yet may cost
     gain: Floats  # what one try tells of `usual`, over what is known
     centres: Floats  # each score lies evenly within its width of its centre
     widths: Floats
@@ -53,10 +54,13 @@ class ScoreDraws(NamedTuple):
 
     def terms(self, i: int, awaited: float) -> tuple[float, float]:
         """Option i's score and its optimism, with so many tries awaited."""
-        forecast = self.forecast
-        optimism = self.optimism[i] / math.sqrt(1 + awaited * self.gain[i])
+        forecast, known = self.forecast, 1 + awaited * self.gain[i]
+        # How far one more outcome would move all later forecasts, per unit of surprise (Lai, 1987).
+        worth = forecast.lasts[i] * self.gain[i] / (known + self.gain[i])
+        lower = _OPTIMISM * math.log1p(worth) * forecast.doubt[i] / math.sqrt(known)
+        optimism = _lowered(forecast.usual[i], lower)
         earned = self.credit[0] * forecast.idle[i] / (1 + awaited)
-        return forecast.usual[i] - optimism - earned + _penalty(forecast, i, awaited), optimism
+        return self.base[i] - optimism - earned + _penalty(forecast, i, awaited), optimism
 
     def sample_outlook(self, rng: Rng, out: Floats) -> None:
         later = self.forecast.batch[0] - 1
@@ -118,23 +122,28 @@ def _prepare(
 ) -> None:
     forecast, d = scores.forecast, len(prices)
     scores.credit[0] = recheck * _at_stake(forecast, prices)
+    flying = 0
     for i in range(d):
-        doubt = forecast.doubt[i]
-        gain = scores.gain[i] = doubt**2 / (forecast.noise[i] ** 2 + 1e-300)
-        # How far one outcome would move all later forecasts, per unit of surprise (Lai, 1987).
-        worth = forecast.lasts[i] * gain / (1 + gain)
-        deviations = _OPTIMISM * math.log1p(worth)
-        scores.optimism[i] = _lowered(forecast.usual[i], doubt, deviations)
+        flying += awaited[i]
+    # An outage takes those in flight too, before its first report is back.
+    in_flight = span_of(1.0 + flying, YOUNGEST) - 1
+    for i in range(d):
+        scores.gain[i] = forecast.doubt[i] ** 2 / (forecast.noise[i] ** 2 + 1e-300)
+        scores.base[i] = forecast.usual[i]
+        if forecast.onset[i]:
+            unseen = _WARY * span_of(forecast.idle[i], YOUNGEST)
+            scores.base[i] += forecast.onset[i] * (unseen + in_flight)
         scores.awaited[i] = evidence[OPEN_AWAITED, i] if evidence[OPEN_DOWN, i] else awaited[i]
         scores.centres[i], optimism = scores.terms(i, scores.awaited[i])
         scores.widths[i] = _JITTER * optimism
 
 
 @inlined
-def _lowered(loss: float, doubt: float, deviations: float) -> float:
-    """How far below `loss` so many standard deviations lie: less near 0, and more near 1."""
+def _lowered(loss: float, amount: float) -> float:
+    """A step of this `amount` below `loss`, on the scale of log-odds: less near 0, more near 1."""
     loss = min(max(loss, 1e-11), 1 - 1e-11)
-    return max(loss - to_loss(to_log_odds(loss) - deviations * doubt / (loss * (1 - loss))), 0.0)
+    kept = math.exp(-amount / (loss * (1 - loss)))
+    return loss - loss * kept / (1 - loss + loss * kept)
 
 
 @inlined

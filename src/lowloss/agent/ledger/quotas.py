@@ -127,14 +127,21 @@ class Quotas(Struct):
                     self.learned.remove(option)
 
     def refusals(
-        self, request: Request, outcomes: Mapping[Option, float], units: Units, time: int
+        self,
+        request: Request,
+        outcomes: Mapping[Option, float],
+        units: Units,
+        time: int,
+        retry: bool,
     ) -> list[Option]:
         """Count its failures likewise. Returns the options of those that such a quota explains."""
         refused, worst = [], units.low if units.rewards else units.high
         for option in request.chosen:
             counted = option in self.traffic and option not in request.passed
             if outcomes.get(option) == worst and counted:
-                if self.traffic[option].fail(request.time, time):
+                if retry:
+                    self.traffic[option].withdraw(request.time)
+                elif self.traffic[option].fail(request.time, time):
                     refused.append(option)
                 if self.traffic[option].quota and option not in self.learned:
                     self.learned.append(option)

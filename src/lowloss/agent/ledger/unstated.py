@@ -63,6 +63,13 @@ class Unstated(Struct, omit_defaults=True):
             if self.allowance(time) is None:
                 self.quota, self.window = 0, Window(MINUTE)
 
+    def withdraw(self, sent: int) -> None:
+        """Count a request, `sent` then, neither as taken nor as refused."""
+        if (count := self.sent.get(second := sent // SECOND, 0)) > 1:
+            self.sent[second] = count - 1
+        else:
+            self.sent.pop(second, None)
+
     def fail(self, sent: int, time: int) -> bool:
         """Take in that a request, `sent` then, has failed. Returns whether a quota explains it."""
         second = sent // SECOND

@@ -14,7 +14,6 @@ from lowloss.store.events import Decided, Sending
 # An option was down if a run of its failures had less than this chance, even at a rate that is
 # higher than its own by that much.
 _UNLIKELY, _MARGIN = 1e-6, 0.01
-_LATEST_OFFER = 1 / 64  # its weight in the usual one
 
 
 class Headroom(Struct):
@@ -23,7 +22,6 @@ class Headroom(Struct):
     capacities: dict[Option, Capacity] = {}
     limited: dict[Option, None] = {}  # those with a ceiling
     warming: dict[Option, Warming] = {}
-    lacking: float = 0.0  # how many options an offer has lately lacked
 
     def sent(self, request: Request, option: Option, flying: int) -> Sending:
         """Count a request, which makes this many in flight, and return its load."""
@@ -35,7 +33,9 @@ class Headroom(Struct):
                 del self.warming[option]
         return capacity.sent(flying, request.time)
 
-    def heard(self, ledger: Ledger, request: Request, place: int, loss: float, time: int) -> bool:
+    def heard(
+        self, ledger: Ledger, request: Request, place: int, loss: float, time: int, retry: bool
+    ) -> bool:
         """Count the loss of the option in this `place` of an action.
 
         Returns whether it failed past its limit, which says nothing of how it does otherwise.
@@ -45,10 +45,7 @@ class Headroom(Struct):
             self.warming[option].closed(request, None if failed else loss, load[0])
         if (capacity := self.capacities.get(option)) is None:
             return False
-        # Retries, which have narrower offers, come in bursts and fail more at any load. So they
-        # cannot show the first limit.
-        self.lacking += (request.lacking - self.lacking) * _LATEST_OFFER
-        if request.lacking > self.lacking + 1 / 2 and not self.limited:
+        if retry and not self.limited:  # It cannot show the first limit.
             return False
         if failed:
             capacity.failed(load, request.time)

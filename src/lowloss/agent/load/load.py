@@ -67,16 +67,15 @@ class Load:
             weighing.follow(request.chosen)
 
     def heard(
-        self, request: Request, outcomes: dict[Option, float], time: int
+        self, request: Request, outcomes: dict[Option, float], time: int, retry: bool
     ) -> dict[Option, float]:
-        """Take in new outcomes of a request. Returns those that the belief is to be told."""
-        if request.load and request.status == OPEN:
-            to_loss = self._ledger.settings.units.to_loss
-            for place, option in enumerate(request.chosen):
-                if (outcome := outcomes.get(option)) is not None and self.headroom.heard(
-                    self._ledger, request, place, to_loss(outcome), time
-                ):
-                    outcomes = {o: x for o, x in outcomes.items() if o != option}
+        """Take in new outcomes of an open request. Returns those that the belief is to be told."""
+        to_loss = self._ledger.settings.units.to_loss
+        for place, option in enumerate(request.chosen):
+            if (outcome := outcomes.get(option)) is not None and self.headroom.heard(
+                self._ledger, request, place, to_loss(outcome), time, retry
+            ):
+                outcomes = {o: x for o, x in outcomes.items() if o != option}
         return outcomes
 
     def abandoned(self, request: Request, waited: float | None) -> None:
