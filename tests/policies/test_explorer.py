@@ -47,8 +47,17 @@ def test_optimism_grows_with_doubt_and_with_how_long_it_lasts_and_shrinks_with_t
     forecast = forecast_of([0.3] * 3, doubt=[0.02, 0.05, 0.05], lasts=[10, 10, 1000])
     optimism = 0.3 - scores_of(forecast).centres
     assert 0 < optimism[0] < optimism[1] < optimism[2]
-    # Twelve more outcomes would halve a doubt that is worth four.
-    assert (0.3 - scores_of(forecast, 12).centres)[1:] == pytest.approx(optimism[1:] / 2)
+    # Twelve tries count as their outcomes will: they halve a doubt that is worth four.
+    halved = forecast_of([0.3] * 2, doubt=0.025, lasts=[10, 1000])
+    assert scores_of(forecast, 12).centres[1:] == pytest.approx(scores_of(halved).centres)
+
+
+def test_an_option_that_has_outages_costs_more_the_longer_unseen_and_the_more_in_flight():
+    forecast = forecast_of([0.01] * 3, onset=[0, 0.001, 0.001], idle=[1000, 1, 1000])
+    calm, busy = scores_of(forecast).centres, scores_of(forecast, 10).centres
+    assert calm[0] < calm[1] < calm[2]
+    assert busy[0] == pytest.approx(calm[0])
+    assert busy[1] - calm[1] == pytest.approx(0.001 * 5 * np.log(1 + 30 / 5))
 
 
 def test_a_poller_gives_a_doubtful_option_the_tries_that_it_would_get_one_by_one():
