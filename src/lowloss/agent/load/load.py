@@ -16,7 +16,7 @@ from lowloss.agent.ledger.requests import Request
 from lowloss.agent.load.headroom import Headroom
 from lowloss.agent.load.weighing import Curves, Expected, Weighing
 from lowloss.base.checks import Option
-from lowloss.store.events import OPEN, Decided, Given
+from lowloss.store.events import Decided, Given
 
 
 class SavedLoad(Struct):
