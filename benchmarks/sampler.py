@@ -36,12 +36,12 @@ def numba_loop(rng, d, m, rounds):
 
 
 def least_seconds(work, *arguments, **keywords):
-    """The wall time of a call, after one that is not timed."""
+    """The CPU time of a call, after one that is not timed."""
     times = []
     for _ in range(TURNS + 1):
-        started = time.perf_counter()
+        started = time.process_time()
         work(*arguments, **keywords)
-        times.append(time.perf_counter() - started)
+        times.append(time.process_time() - started)
     return min(times[1:])
 
 
