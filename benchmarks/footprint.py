@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 
 LARGE = (
     "import lowloss as ll; "
@@ -13,17 +12,16 @@ LARGE = (
 
 
 def measured(*arguments):
-    """Wall seconds and peak megabytes of Python with these arguments, once its code is cached."""
+    """CPU seconds and peak megabytes of Python with these arguments, once its code is cached."""
     with tempfile.TemporaryDirectory() as folder:
         for _ in range(2):
-            started = time.perf_counter()
             command = [sys.executable, *arguments]
             process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
             _, status, usage = os.wait4(process.pid, 0)
             if status:
                 sys.exit(f"{command} failed")
     unit = 1 if sys.platform == "darwin" else 1024
-    return time.perf_counter() - started, usage.ru_maxrss * unit / 1e6
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * unit / 1e6
 
 
 def main():

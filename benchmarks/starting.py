@@ -19,7 +19,7 @@ import lowloss
 from lowloss.compiled import disk
 
 PAIRS, NOBODY = 5, 65534
-IMPORTS = "import numba, polars, scipy.stats, sqlalchemy"
+IMPORTS = "import numba, polars, scipy.stats"
 EXAMPLE = """
 import lowloss as ll
 history = ll.demo_table()
