@@ -46,6 +46,7 @@ class Pipeline:
         self._shares = Shares(settings.limits, options, actions._any_m) if shared else None
         self._explores, self._weighs = evidence.active, settings.probabilities
         bent = shared or load.weighing is not None  # anew for each request
+        self._follows_load = evidence.active or load.weighing is not None
         self._poolable = self._weighs and actions._largest == 1 and not (learner.stateful or bent)
         # Whether a choice among all the options can fail.
         plain = learner.savable and isinstance(actions, Choose) and not ledger.retired
@@ -76,8 +77,9 @@ class Pipeline:
         plain = may_pool and decision.context is None and not decision.pinned
         pool = pool if plain and pool is not None and pool.serves(offer, time) else None
         skips = pool is not None and pool.used % _WEIGH_EVERY > 0
-        troubled = {} if skips else self._evidence.present(time)
-        costs = self._costs(offer, time, decision)
+        troubled = self._evidence.present(time) if self._explores and not skips else {}
+        varies = self._follows_load or decision.costs
+        costs = self._costs(offer, time, decision) if varies else self.prices
         if pool is not None and costs is pool.costs and not troubled:
             self.pool, decision.chosen = pool, (pool.draw(_uniform(stream, decision)),)
             decision.among, decision.pool, decision.law = learner.options, pool.draws, pool.packed

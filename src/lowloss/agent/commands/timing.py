@@ -15,9 +15,10 @@ def date(state: AgentState, event: Begun, at: int | None) -> int:
     """Give a new decision or round its time and its round. Returns the present, by the clock."""
     clock = state.clock
     event.time = time = now() if at is None else at
-    event.dated = None if at is None else dating(at)
+    if at is not None:
+        event.dated = dating(at)
     present = time if time > clock.time else clock.time
-    if not -SKEW <= time - clock.time <= SKEW:
+    if abs(time - clock.time) > SKEW:
         if (right := clock.correction(time, event.dated, type(event) is Decided)) is not None:
             _warn(state, "later times contradict the agent's clock, so it goes back {} UTC.", time)
             round = None if clock.length is None else clock.round_at(right, 0)

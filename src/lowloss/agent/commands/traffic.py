@@ -49,9 +49,9 @@ def choose(
         describe(state, terms, event)
     if key is not None and isinstance(available, Iterable) and not isinstance(available, str):
         available = list(available)
-    offer = state.pipeline.gates.offered(available)
+    offer = (gates := state.pipeline.gates).active
     if available is not None:
-        event.lacking = state.pipeline.gates.lacking(offer)
+        event.lacking = gates.lacking(offer := gates.offered(available))
     if key is not None:
         event.key, event.request = key, keys.digest(available and sorted(map(str, available)))
         if earlier := keys.made_with(state, key, event.request):
@@ -76,11 +76,11 @@ def observe(
     state: AgentState, decision_id: str, losses: Mapping[Option, Any], at: int | None
 ) -> None:
     # A prompt report is of the latest decision, which is quicker to try than to parse an id.
-    totals, clock = state.totals, state.clock
+    totals, settings = state.totals, state.settings
     request = state.requests.known.get(latest := totals.number - 1)
     if request is None or request.id != decision_id:
         request = request_of(state, decision_id)
-    new, parts = checked_report(losses, totals, state.settings.units, state.settings.objective)
+    new, parts = checked_report(losses, totals, settings.units, settings.objective)
     if request.outcomes:
         new = request.unreported(new, parts)
         parts = {option: parts[option] for option in new if option in parts}
@@ -89,19 +89,18 @@ def observe(
     if request.status not in (OPEN, REPORTED):
         how = "was cancelled" if request.status == CANCELLED else "has expired"
         raise LowlossError(f"decision {request.id} {how}, so it takes no more reports.")
+    if at is not None:
+        heed(state, at)
     event = Observed(
         number=request.number,
+        time=at if at is not None else state.clock.time if request.dated else now(),
+        dated=at is not None,
         round=request.round,
         outcomes=tuple(new.items()),
         late=latest - request.number,
         lacking=request.lacking,
-        parts=tuple(parts.items()),
+        parts=tuple(parts.items()) if parts else (),
     )
-    if at is None:
-        event.time = clock.time if request.dated else now()
-    else:
-        event.time, event.dated = at, True
-        heed(state, at)
     state.apply(event)
     if state.contexts.model is not None:
         fit_if_due(state)
