@@ -167,6 +167,15 @@ def test_retries_of_hopeless_requests_show_no_limit(seed):
         assert not agent._journal.state.load.headroom.limited
 
 
+@pytest.mark.parametrize(("rate", "gap"), [(0.45, 0.08), (0.6, 1.3), (0.85, 1.0)])
+def test_options_that_often_fail_at_any_load_show_no_limit(rate, gap):
+    agent, rng = ll.Agent(ll.Choose(4), seed=0, probabilities=False), np.random.default_rng(0)
+    for at in rng.exponential(gap, 2500).cumsum().tolist():
+        made = agent.choose(at=at)
+        agent.observe(made.id, {made.options[0]: rng.random() < rate}, at=at)
+        assert not agent._journal.state.load.headroom.limited
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_retries_after_an_outage_show_no_quota_and_keep_no_option_out(seed):
     agent = ll.Agent(ll.Choose(2), seed=seed, round_length="1m", probabilities=False)

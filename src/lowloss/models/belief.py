@@ -138,7 +138,7 @@ def _learn(self: Belief, seen: Ints, losses: Floats, counts: Floats, lacking: in
         ticks = max(ticks, counts[n])
     _wait(self, ticks - 1)
     self.batch[0] += _LATEST_BATCH * (ticks - self.batch[0])
-    unusual = self.offers.count(offer, self.tick[0])
+    unusual = self.offers.note(offer, self.tick[0])
     for n, i in enumerate(seen):
         telling = _learn_one(self, i, losses[n], counts[n], offer, unusual)
         # The losses of one report err alike, so they are not worth their number.

@@ -39,8 +39,8 @@ class Offers(NamedTuple):
     def effect(self, kind: int) -> float:
         return float(self.kinds[kind, MATTERS] * self.kinds[kind, EFFECT])
 
-    def count(self, kind: int, now: float) -> bool:
-        """Note a report's offer. Returns whether it is another than the usual one."""
+    def note(self, kind: int, now: float) -> bool:
+        """Count a report's offer. Returns whether it is another than the usual one."""
         row = self.kinds[kind]
         for other in range(KINDS):
             self.kinds[other, USES] *= 1 - 1 / SPELL

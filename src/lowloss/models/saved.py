@@ -87,7 +87,7 @@ def restored(learned: Learned, belief: Belief, options: tuple[Option, ...]) -> B
     texts = [learned["options"][options[i]] for i in named]
     _fill([away, *_own(belief), offsets.T], named, texts)
     away[named] = belief.tick[0] - away[named]
-    for i in np.flatnonzero(away > 0):
+    for i in np.flatnonzero(away > 0).tolist():
         pass_time(_alone(belief.filters, i), float(away[i]))
     cycle = belief.cycle._replace(offsets=constant(offsets), period=learned["period"])
     return belief._replace(cycle=cycle)

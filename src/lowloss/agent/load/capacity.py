@@ -6,7 +6,8 @@ Losses are counted by the load at which each request was sent, on a scale of ste
 least load at which their mean clearly rises, on the measure that shows it best.
 
 An outage fails requests whatever the load is. So failures wait until a request that was sent after
-them has succeeded, and if they have gone on for long by then, they count as one.
+them has succeeded, and if they have gone on for long by then, and are more than chance would give,
+they count as one.
 """
 
 import math
@@ -25,7 +26,7 @@ _OUTAGE = 2 * SECOND
 # Counts halve in this time, so a limit that was raised is found again.
 _HALF_LIFE = 300 * SECOND
 # The log-likelihood that a rise must gain: the first that any option shows, and each further one.
-_FIRST_RISE, _FURTHER_RISE = 8.0, 3.0
+_FIRST_RISE, _FURTHER_RISE = 11.0, 3.0
 # The limit is fitted again after this many reports, or when the losses have grown by that share.
 _REFIT_AFTER, _REFIT_GROWTH = 256, 0.05
 
@@ -86,14 +87,16 @@ class Capacity(Struct):
         passed = [rise * 2.0 ** (reached - step) for step, rise in rises if reached >= step]
         return min(max(passed, default=0.0), 1.0)
 
-    def succeeded(self, load: Sending, sent: int, loss: float) -> None:
+    def succeeded(self, load: Sending, sent: int, loss: float, by_chance: float) -> None:
+        """`by_chance` is the longest run of failures that chance would explain."""
         for cell in self._cells(load):
             cell[0] += 1
             cell[1] += loss
         self.due += 1 / _REFIT_AFTER
         if self.waiting and sent >= self.first_failed:
             if self.waiting > 1:
-                self._count_waiting(in_full=self.last_failed - self.first_failed < _OUTAGE)
+                brief = self.last_failed - self.first_failed < _OUTAGE
+                self._count_waiting(in_full=brief or self.waiting <= by_chance)
             self.waiting = 0
 
     def failed(self, load: Sending, sent: int) -> None:

@@ -1,5 +1,6 @@
 """How much more each option can be sent: the limits that it shows, and its warming."""
 
+import math
 from collections.abc import Iterable
 
 from msgspec import Struct
@@ -47,10 +48,11 @@ class Headroom(Struct):
             return False
         if retry and not self.limited:  # It cannot show the first limit.
             return False
+        by_chance = _longest_run(ledger, option, capacity) if failed or capacity.waiting else 0.0
         if failed:
             capacity.failed(load, request.time)
         else:
-            capacity.succeeded(load, request.time, loss)
+            capacity.succeeded(load, request.time, loss, by_chance)
         if capacity.due >= 1:
             capacity.fit(time, bool(self.limited))
             self.limited.pop(option, None)
@@ -62,10 +64,7 @@ class Headroom(Struct):
             return True
         else:
             capacity.streak += 1
-            tally, to_loss = ledger.totals.tallies[option], ledger.settings.units.to_loss
-            usual = to_loss(tally.total / tally.observations) if tally.observations else 1.0
-            # Where successes go unreported, only the capacity's own counts are as pessimistic.
-            if min(max(usual, capacity.usual) + _MARGIN, 1) ** capacity.streak < _UNLIKELY:
+            if capacity.streak > by_chance:
                 self.warm([option], ledger.totals.number)
         return False
 
@@ -114,3 +113,12 @@ class Headroom(Struct):
             elif warming.has_its_turn(decision.number):
                 trickled[option] = warming.loss
         return charges, trickled
+
+
+def _longest_run(ledger: Ledger, option: Option, capacity: Capacity) -> float:
+    """The most failures in a row that the option's usual rate explains."""
+    tally, to_loss = ledger.totals.tallies[option], ledger.settings.units.to_loss
+    usual = to_loss(tally.total / tally.observations) if tally.observations else 1.0
+    # Where successes go unreported, only the capacity's own counts are as pessimistic.
+    usual = max(usual, capacity.usual) + _MARGIN
+    return math.log(_UNLIKELY) / math.log(usual) if usual < 1 else math.inf
