@@ -1,11 +1,10 @@
 """A decision with context and its update, against Vowpal Wabbit, and as the record grows.
 
-Times are CPU time of the whole process, so the fits on other threads are included. The millionth
-decision takes minutes to reach: pass --long for it. Needs the [bench] extra.
+Times are CPU time, and include the growing of trees. The millionth decision
+takes minutes to reach: pass --long for it. Needs the [bench] extra.
 """
 
 import sys
-import threading
 import time
 
 import numpy as np
@@ -60,9 +59,6 @@ def play(step, requests, start, stop):
     contexts, losses = requests
     began = time.process_time()
     total = sum(step(contexts[k % REQUESTS], losses[k % REQUESTS]) for k in range(start, stop))
-    for thread in threading.enumerate():
-        if thread.name == "lowloss-fit":
-            thread.join()
     return (time.process_time() - began) / (stop - start) * 1e6, total / (stop - start)
 
 

@@ -20,7 +20,6 @@ from agent.helpers import (
 from support import fits
 
 import lowloss as ll
-from lowloss.context.model import ContextModel
 from lowloss.models import fitting
 
 RANKED = ll.Bernoulli([1e5, 2e5, 3e5, 4e5], 1e6)
@@ -292,12 +291,3 @@ def test_a_pool_does_not_hide_an_option_that_hangs():
         agent.observe(decision.id, {decision.options[0]: 0})
     with agent._batch():
         assert ("fair",) in [agent.choose().options for _ in range(20)]
-
-
-def test_a_seeded_agent_waits_for_no_trees_in_a_batch_that_reuses_pools(monkeypatch):
-    agent, waits = ll.Agent(ll.Choose(OPTIONS), seed=0), []
-    monkeypatch.setattr(ContextModel, "fit_if_due", lambda model, wait: waits.append(wait))
-    for reuse_pools in (False, True):
-        with agent._batch(reuse_pools=reuse_pools):
-            agent.record({7: 0}, context={"zone": "a"})
-    assert waits == [True, False]

@@ -1,15 +1,18 @@
 """An agent that is told each request's features."""
 
 import csv
+import gzip
 import json
-import threading
 
 import numpy as np
 import pytest
 from commands import lowloss as run
+from context import first_format
 
 import lowloss as ll
-from lowloss.context import growing
+from lowloss.context.prior import arrays_to_data
+from lowloss.engine.job import Job
+from lowloss.engine.requests import ContextJob
 
 OPTIONS = ["a", "b", "c"]
 CHOOSE = ll.Choose(OPTIONS)
@@ -181,12 +184,22 @@ def test_restarts_workers_and_questions_change_no_decision(prior, tmp_path):
     assert choices(made) == expected
 
 
-def test_a_replay_chooses_as_an_agent_does(prior):
-    rounds = list(requests(120))
+@pytest.mark.parametrize("warm", [False, True])
+def test_a_replay_runs_compiled_and_chooses_as_an_agent_does(prior, warm, monkeypatch):
+    prior, rounds = prior if warm else None, list(requests(400))
+    for k, (context, row) in enumerate(rounds):  # Features come late, and some rounds have none.
+        late = {
+            "a number": row[0] + k % 3,
+            "user": str(k % 50),
+            "vector": np.arange(40.0) % (k + 1),
+        }
+        rounds[k] = ({} if k % 11 == 3 else context | (late if k > 100 else {})), row
     decisions = drive(ll.Agent(CHOOSE, prior, seed=4, probabilities=False), rounds)
     lost = sum(r[OPTIONS.index(d.options[0])] for d, (_, r) in zip(decisions, rounds, strict=True))
+    compiled = []
+    monkeypatch.setattr(ContextJob, "prepare", lambda job: compiled.append(Job.prepare(job)))
     result = ll.replay(table_of(rounds), CHOOSE, prior, runs=2, seed=4)
-    assert result.loss[0] == lost
+    assert (result.loss[0], compiled) == (lost, [True])
     assert result.best_loss[0] == min(sum(row for _, row in rounds))
     assert result.regret.max() < -10
 
@@ -219,30 +232,29 @@ def test_costs_limits_offers_and_late_reports_go_with_it(prior):
     assert agent.context_findings().reports == before + 6
 
 
-def test_fits_run_on_another_thread_and_no_report_waits_without_a_seed(monkeypatch):
-    release, threads, grow = threading.Event(), [], growing.grow
-
-    def held(sample):
-        threads.append(threading.current_thread())
-        release.wait(30)
-        return grow(sample)
-
-    monkeypatch.setattr(growing, "grow", held)
-    agent = ll.Agent(CHOOSE)
-    drive(agent, requests(80))
-    model = agent._journal.state.contexts.model
-    assert model.fits == 0
-    release.set()
-    model.fit_if_due(wait=True)
-    drive(agent, requests(3))
-    assert model.fits > 0
-    assert threading.current_thread() not in threads
+def test_a_prior_of_the_first_format_keeps_what_it_knew_of_segments_and_of_a_long_vector(tmp_path):
+    (file := tmp_path / "prior.json").write_bytes(gzip.decompress(first_format.FILE.read_bytes()))
+    agent = ll.Agent(CHOOSE, ll.Prior.load(file), seed=0)
+    assert agent.context_findings().reports == 500
+    right = [agent.probabilities(context=c)[OPTIONS[i]] for c, i in first_format.requests(60, 1)]
+    assert np.mean(right) > 0.85
 
 
-def test_a_fit_that_fails_stops_no_traffic(monkeypatch):
-    monkeypatch.setattr(growing, "grow", lambda sample: 1 / 0)
-    with pytest.warns(ll.LowlossWarning, match="no new trees"):
-        drive(ll.Agent(CHOOSE, seed=0), requests(45))
+def test_segments_that_rank_the_options_in_opposite_orders_at_low_rates():
+    rng, rates = np.random.default_rng(0), np.array([[0.02, 0.04, 0.06], [0.06, 0.04, 0.02]])
+    zones = rng.integers(2, size=20_000)
+    losses = 1.0 * (rng.random((len(zones), 3)) > rates[zones])
+    table = ll.LossTable(losses, OPTIONS, context=[{"zone": str(zone)} for zone in zones])
+    lost = ll.replay(table, CHOOSE, runs=4, seed=0).loss.mean()
+    best = losses[np.arange(len(zones)), 2 - 2 * zones].sum()
+    assert lost - best < 150  # Any choice that ignores the zone loses 400 more.
+
+
+def test_false_alarms_of_a_history_end_at_the_first_success():
+    rng = np.random.default_rng(0)
+    rounds = [(c, (rng.random(3) < [0.05, 0.3, 0.4]) * 1.0) for c, _ in requests(2000)]
+    agent = ll.Agent(CHOOSE, history=table_of(rounds[:1500]), seed=0)
+    assert share_right(agent, rounds[1500:], lambda context: "a") > 0.9
 
 
 def test_effects_may_turn_round(prior):
@@ -253,7 +265,6 @@ def test_effects_may_turn_round(prior):
 
 def test_new_values_replace_the_least_recently_seen(monkeypatch):
     monkeypatch.setattr("lowloss.context.model._SEGMENTS", (1, 1))
-    monkeypatch.setattr("lowloss.context.model._FIRST_FIT", 10**6)
     agent = ll.Agent(CHOOSE, seed=0)
     for k in range(600):
         agent.record({"a": 0}, context={"user": str(k), "plan": "free"})
@@ -344,10 +355,15 @@ def test_a_misspelt_feature_and_a_prior_that_cannot_use_context_are_refused():
 
 def test_a_damaged_file_is_refused(prior):
     arrays = prior.learned["arrays"]
-    wrong = arrays | {"forest.nodes": ["<i2", [32, 2048, 3], arrays["counts"][2]]}
-    for damaged in (wrong, {}):
+    wrong = {
+        "tally": np.full((2, 3), np.nan),
+        "linear.weights": np.zeros(3),
+        "reports": -np.ones(1),
+    }
+    changes = [{"arrays": arrays | arrays_to_data({name: x})} for name, x in wrong.items()]
+    for change in (*changes, {"arrays": {}}, {"features": [["country", 10**9]]}):
         with pytest.raises(ll.LowlossError, match="damaged"):
-            ll.Agent(CHOOSE, type(prior)(prior.base, {**prior.learned, "arrays": damaged}))
+            ll.Agent(CHOOSE, type(prior)(prior.base, {**prior.learned, **change}))
 
 
 def test_the_commands_take_context(tmp_path):

@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, NoReturn, Self
 
 from lowloss.actions.base import Actions, as_actions
 from lowloss.agent.calling.caller import Experience, Game
 from lowloss.agent.calling.calls import Calls
 from lowloss.agent.choice.decision import Decision
-from lowloss.agent.commands.contexts import fit_if_due
 from lowloss.agent.journal.memory import Journal
 from lowloss.agent.journal.replica import Replica
 from lowloss.agent.ledger.founding import Arguments
@@ -137,13 +136,6 @@ class Agent(Methods, Calls):
 
     def close(self) -> None:
         """Release the store. Open decisions stay open in it."""
-        journal = self._journal
-        # A process that makes one call and ends would otherwise never finish a fit.
-        model = None if journal.state is None else journal.state.contexts.model
-        if journal.store is not None and model is not None and model.overdue:
-            with suppress(LowlossError):
-                model.fit_if_due(wait=True)
-                journal.run(fit_if_due)
         self._journal.close()
 
     def __enter__(self) -> Self:

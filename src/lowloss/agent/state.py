@@ -22,8 +22,7 @@ from lowloss.base.checks import Option
 from lowloss.base.description import described
 from lowloss.base.errors import LowlossError
 from lowloss.context.features import Context, Features
-from lowloss.context.growing import Fit
-from lowloss.context.prior import arrays_from_data, model_of
+from lowloss.context.prior import model_of
 from lowloss.engine.contexts import Contexts
 from lowloss.engine.learner import Learner
 from lowloss.store import events
@@ -70,9 +69,6 @@ class AgentState:
             self._closed(event)
         elif isinstance(event, Change):
             self._changed(event)
-        elif isinstance(event, events.Fitted):
-            trees = event.trees
-            self.contexts.install(trees if type(trees) is Fit else Fit(**arrays_from_data(trees)))
         if new:
             self.record.add(event)
         if self.ledger.marks.held.count and not self.requests.open.count:

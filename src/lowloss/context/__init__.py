@@ -1,14 +1,12 @@
-"""Correcting what an agent believes by the features of each request.
+"""Correcting the model's forecast by the features of each request.
 
-An option's forecast is the base belief's, plus terms from linear.py, segments.py and forest.py.
-Each term also has a part that all options share, for requests that are hard or easy for everyone.
-Once the terms count in full, at least half of the base belief's ups and downs are put down to the
-mix of requests. Where a broad kind of request is hard, each option is judged there by its own
-record, which starts from that of the others.
+An option's forecast is the model's, plus a weighted sum of terms (stack.py). A term is a regression
+(linear.py), or the option's losses on similar requests (tallies.py): those of the same segment
+(segments.py), or of the same part of a tree (forest.py). The weights are learned. The terms' doubt
+is added to the model's, and the one explorer does the rest.
 
 Failures from one segment, between successes from others, are taken for an outage in that segment,
-and the base belief is not told of them.
+and the model is not told of them.
 
-Trees are fitted on a background thread as the reports grow. They take effect a bounded number of
-reports later, as an event in the record, so every worker uses the same trees.
+All that is learned follows from the reports, in their order. So every worker holds the same.
 """

@@ -84,6 +84,8 @@ class Features(Struct):
 
     def count(self, context: Context) -> None:
         """Count a reported request towards settling the kinds of its features."""
+        if context.keys() <= self.kinds.keys():
+            return
         for name in [name for name in context if name not in self.kinds]:
             kind = kind_of(context[name])
             latest, run = self.trials.pop(name, (kind, 0))
@@ -95,14 +97,6 @@ class Features(Struct):
             with suppress(LowlossError):  # Others took the room while this request was open.
                 _check_room(self.kinds | {name: kind}, [name])
                 self.kinds[name] = kind
-
-    def settled(self, context: Context) -> Context:
-        """The features that have their settled kind: `context` itself, if all do."""
-        kinds = self.kinds
-        for name, value in context.items():
-            if kinds.get(name) != (_KINDS.get(type(value)) or len(value)):
-                return {name: x for name, x in context.items() if kinds.get(name) == kind_of(x)}
-        return context
 
     def _check_name(self, name: object) -> None:
         if not isinstance(name, str) or not 0 < len(name) <= MAX_TEXT:
@@ -127,6 +121,14 @@ def declared_names(features: object) -> tuple[str, ...]:
     for name in names:
         Features()._check_name(name)
     return tuple(sorted(set(map(str, names))))
+
+
+def check_kinds(kinds: dict[str, Kind]) -> None:
+    """Raise unless these, which come from a file, could have settled."""
+    for name, kind in kinds.items():
+        if kind not in _KINDS.values() and not (type(kind) is int and kind > 0):
+            raise LowlossError(f"the feature {name!r} has the kind {reprlib.repr(kind)}.")
+    _check_room(kinds, list(kinds))
 
 
 def _plain(name: str, value: Any) -> Any:

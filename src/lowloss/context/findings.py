@@ -8,9 +8,10 @@ from lowloss.base.arrays import Floats
 from lowloss.base.checks import Option
 from lowloss.base.text import counted, printable
 from lowloss.context.features import NUMBER, Context
-from lowloss.context.layout import EVERYONE, SKETCH, Segment, code_of
+from lowloss.context.layout import SKETCH, Segment, code_of
 from lowloss.context.model import ContextModel
-from lowloss.context.terms import BASE_ERROR, ERROR
+from lowloss.context.segments import CHANCE
+from lowloss.context.stack import LINEAR
 
 # Findings rest on so many of the requests in the window, or fewer if features are many.
 _REQUESTS, _FORECASTS = 600, 12_000
@@ -18,7 +19,7 @@ _REQUESTS, _FORECASTS = 600, 12_000
 _FEWEST, _LEAST_SHARE = 12, 0.05
 _FEATURES_SHOWN, _SEGMENTS_SHOWN, _WIDTH = 5, 12, 40
 # Context is said to help if it saves this share of the loss and is trusted this far.
-_WORTHWHILE, _TRUSTED = 0.01, 0.3
+_WORTHWHILE, _TRUSTED = 0.01, 0.15
 
 
 @dataclass(frozen=True)
@@ -78,10 +79,10 @@ def local_outages(
     model: ContextModel, context: Context | None = None
 ) -> list[tuple[Option, Segment]]:
     """Where options were down when last tried: in any segment, or in those of `context`."""
-    segments, chances = model.layout.segments, model.state.segments.outages.chances
+    segments, chances = model.layout.segments, model.state.segments.runs[:, :, CHANCE]
     wanted = segments if context is None else [s for s in context.items() if _is_segment(s)]
     rows = {segments[segment]: segment for segment in wanted if segment in segments}
-    down = np.argwhere(chances[list(rows)] > np.maximum(chances[EVERYONE], 0.5))
+    down = np.argwhere(chances[list(rows)] > 0.5)
     places = list(rows.values())
     return [(model.options[i], places[k]) for k, i in down[-_SEGMENTS_SHOWN:].tolist()]
 
@@ -89,39 +90,26 @@ def local_outages(
 def findings_of(model: ContextModel) -> ContextFindings:
     """A feature's importance is how far forecasts move apart when its values are shuffled."""
     places, stack, rng = model.layout.places, model.state.stack, np.random.default_rng(0)
-    count = min(model.reports, len(model.state.window.losses), _REQUESTS)
-    rows = rng.permutation(min(model.reports, len(model.state.window.losses)))[:count]
-    columns, moments = model.state.window.columns[rows], model.state.linear.moments
-    # Long vectors are not kept, so random ones of the same means and spreads stand in.
-    vectors = rng.normal(moments[:, 1], np.sqrt(moments[:, 2]), (count, len(moments)))
-    forecasts = _forecasts(model, columns, vectors)
+    requests = _recent_requests(model, rng)
+    forecasts, count = _forecasts(model, requests), len(requests)
     few, moved = min(count, max(_FORECASTS // max(len(places), 1), 30)), {}
-    for name, (kind, first, width, slot) in places.items():
-        other, shuffled, swapped = (
-            rng.permutation(count)[:few],
-            columns[:few].copy(),
-            vectors[:few].copy(),
-        )
-        shuffled[:, first : first + width] = columns[other, first : first + width]
-        if isinstance(kind, int) and kind > SKETCH:
-            swapped[:, slot : slot + kind] = vectors[other, slot : slot + kind]
-        change = _forecasts(model, shuffled, swapped) - forecasts[:few]
-        moved[name] = float(change.var(axis=1).sum())
+    for name, place in places.items():
+        shuffled, part = requests[:few].copy(), slice(place.start, place.stop)
+        shuffled[:, part] = requests[rng.permutation(count)[:few], part]
+        moved[name] = float((_forecasts(model, shuffled) - forecasts[:few]).var(axis=1).sum())
     total = sum(moved.values()) or 1.0
     importance = {name: moved[name] / total for name in sorted(moved, key=lambda n: -moved[n])}
 
     means = forecasts.sum(axis=0) / max(count, 1)
     best = int(means.argmin())
     saving = 1 - forecasts.min(axis=1).sum() / (count * means[best]) if means[best] > 0 else 0.0
-    explained = max(1 - stack.sums[ERROR] / (stack.sums[BASE_ERROR] or 1), 0) if count else 0
-    helps = bool(
-        stack.reliance() > _TRUSTED and saving > _WORTHWHILE and explained > _WORTHWHILE / 2
-    )
+    explained, trusted = stack.explained(), stack.weights[LINEAR:].sum() > _TRUSTED
+    helps = bool(trusted and saving > _WORTHWHILE and explained > _WORTHWHILE / 2)
     winners = [
         winner
         for name, share in [*importance.items()][:2]
         if helps and share >= _LEAST_SHARE
-        for winner in _winners(model, name, columns, forecasts, best)
+        for winner in _winners(model, name, requests, forecasts, best)
     ]
     return ContextFindings(
         *(model.reports, helps, float(explained), float(saving), model.options[best], importance),
@@ -134,29 +122,37 @@ def _is_segment(pair: tuple[str, object]) -> bool:
     return isinstance(pair[1], str | bool)
 
 
-def _forecasts(model: ContextModel, columns: Floats, vectors: Floats) -> Floats:
-    """Requests × options, with no outage and with the base belief at each option's mean."""
-    layout, (request, work) = model.layout, (model.state.request, model.work)
-    rows = {(name, code_of(value)): row for (name, value), row in layout.segments.items()}
-    categories = [(n, p) for n, p in layout.places.items() if p.slot and isinstance(p.kind, str)]
-    out = np.zeros((len(columns), len(model.options)))
-    model.forecast({})
-    work.base[:] = work.usual
-    for k, values in enumerate(columns):
-        request.columns[:], request.coordinates[:] = values, vectors[k]
-        for name, place in categories:
-            request.rows[place.slot] = rows.get((name, values[place.column]), -1)
-        model.forecast_encoded()
-        out[k] = work.calm
+def _recent_requests(model: ContextModel, rng: np.random.Generator) -> Floats:
+    """Some of those in the window. It lacks long vectors, so random ones stand in."""
+    layout, state = model.layout, model.state
+    columns = state.forest.columns[:, rng.permutation(model.window_rows())[:_REQUESTS]]
+    requests, samples = layout.from_columns(columns.T), state.linear.samples
+    for place in layout.places.values():
+        if len(place.inputs) > SKETCH:
+            inputs = np.isin(state.linear.sources, place.inputs).nonzero()[0]
+            draws = rng.integers(samples.shape[1], size=(len(requests), len(inputs)))
+            requests[:, place.inputs] = samples[inputs, draws]
+    return requests
+
+
+def _forecasts(model: ContextModel, requests: Floats) -> Floats:
+    """Requests × options, with no outage and with the model's forecast at each option's mean."""
+    state, out = model.state, np.zeros((len(requests), len(model.options)))
+    model.forecast({}, model.evidence)
+    state.base.usual[:] = state.work.usual
+    for k, request in enumerate(requests):
+        state.request[:] = request
+        model.forecast_encoded(model.evidence)
+        out[k] = state.work.calm
     return out.clip(0, 1)
 
 
 def _winners(
-    model: ContextModel, name: str, columns: Floats, forecasts: Floats, best: int
+    model: ContextModel, name: str, requests: Floats, forecasts: Floats, best: int
 ) -> list[Winner]:
     """A category's commonest values, or a number's thirds; none if one option wins in all."""
-    kind, column, _, _ = model.layout.places[name]
-    values, groups = columns[:, column], {}
+    kind, start = model.layout.places[name]
+    values, groups = requests[:, start], {}
     if kind == NUMBER and len(known := values[~np.isnan(values)]):
         low, high = np.quantile(known, [1 / 3, 2 / 3], method="lower")
         groups[f"up to {low:.4g}"] = values <= low

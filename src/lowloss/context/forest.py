@@ -1,8 +1,8 @@
-"""Effects of any shape: each option's recent losses on similar requests.
+"""Effects of any shape: trees that say which requests are similar.
 
-Trees say only which requests are similar. They are fitted now and then (growing.py), while the
-counts in their cells are kept up to date with every report. A request falls in one leaf of each
-tree, and in one larger region that holds the leaf.
+They are extremely randomised trees (Geurts, Ernst and Wehenkel, 2006), grown on the latest reports.
+A request falls in one *leaf* of each, and in a larger *region* that holds the leaf. Both have a
+tally, which every report updates. Every so often the oldest tree is grown anew.
 """
 
 import math
@@ -11,136 +11,267 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lowloss.base.arrays import Floats, Ints
-from lowloss.compiled.jit import state, vectorised
-from lowloss.context.terms import (
-    COARSE,
-    COARSE_OTHERS,
-    COARSE_POOLED,
-    FINE,
-    FINE_OTHERS,
-    FINE_SHARED,
-)
+from lowloss.base.arrays import Floats, Ints, Mask, constant
+from lowloss.compiled.jit import kernel, state, vectorised
+from lowloss.compiled.random import Rng
+from lowloss.context.layout import Layout
+from lowloss.context.stack import LEAF, REGION
+from lowloss.context.tallies import enter, narrow
 
-TREES = 24
-# Fields of a node. A split's children are numbered LEFT and RIGHT; a leaf has the column LEAF, and
-# its two cells in their place.
-COLUMN, LEFT, RIGHT = range(3)
-LEAF = -1
-COUNT, TOTAL = range(2)
-# A region's mean is shrunk towards the option's as by this many losses; a leaf's, to the region's.
-_REGION_PRIOR, _LEAF_PRIOR = 5.0, 0.7
+TREES = 16
+# A node takes the best of this many random splits.
+_SPLITS = 12
+# With more options than this, a tree is fitted to this many random mixtures of their losses.
+_TARGETS = 8
+
+# The fields of a node. A request goes to the node NEXT + 1 if LOW < its value in COLUMN <= HIGH,
+# and otherwise, as a blank does, to NEXT. In a leaf, COLUMN is negative and NEXT is its region.
+_COLUMN, _NEXT, _LOW, _HIGH = range(4)
+# The cells of `Forest.counts`: the trees that were grown, the reports until the next is due, and
+# how many columns there are up to the last that ever had a value.
+_GROWN, _WAIT, KNOWN = range(3)
+# What is kept of a node while its tree grows: its part of `order`, and its region.
+_START, _STOP, _REGION = range(3)
+
+
+@state()
+class Nursery(NamedTuple):
+    """Scratch space for growing a tree."""
+
+    order: Ints  # rows of the window, with those of each node together
+    targets: NDArray[np.float32]  # targets × reports, in that order
+    mixtures: Floats  # options × targets
+    means: Floats  # of the targets, in the node in hand
+    values: Floats  # its reports' values in one column
+    sides: NDArray[np.float32]  # and 1 for those that would go right
+    spans: Ints  # nodes × (_START, _STOP, _REGION)
 
 
 @state()
 class Forest(NamedTuple):
-    nodes: NDArray[np.int16]  # trees × nodes × 3
-    # trees × nodes × 2: a value goes right if it lies above the first and not above the second.
-    # That serves numbers and categories' codes alike, and sends blanks left.
-    bounds: Floats
-    cells: NDArray[np.float32]  # trees × cells × (COUNT, TOTAL) × options
-    planted: Ints  # one cell: how many trees there are so far
-    found: Ints  # scratch, trees × 2: the leaf and the region of the request in hand
+    sources: Ints  # where each column lies in a request
+    is_category: Mask
+    # The window: the latest reports, in a ring.
+    columns: Floats  # columns × reports
+    losses: NDArray[np.float32]  # reports × options; NaN where not seen
+    entered: Ints  # one cell: how many there have been
+    counts: Ints
+    nodes: Floats  # trees × nodes × fields
+    tallies: NDArray[np.float32]  # trees × nodes × tally
+    leaves: Ints  # scratch: the request's, in each tree
+    nursery: Nursery
 
-    def find(self, first: int, stop: int, columns: Floats) -> None:
-        """Write `found` for these trees. They descend in step, so their reads of memory overlap."""
-        self.found[first:stop] = 0
-        descending = True
-        while descending:
-            descending = False
-            for tree in range(first, stop):
-                node = self.found[tree, 0]
-                if self.nodes[tree, node, COLUMN] != LEAF:
-                    value = columns[self.nodes[tree, node, COLUMN]]
-                    low, high = self.bounds[tree, node, 0], self.bounds[tree, node, 1]
-                    side = LEFT + int((value > low) & (value <= high))
-                    self.found[tree, 0], descending = self.nodes[tree, node, side], True
-        for tree in range(first, stop):
-            node = self.found[tree, 0]
-            self.found[tree, 0] = self.nodes[tree, node, LEFT]
-            self.found[tree, 1] = self.nodes[tree, node, RIGHT]
-
-    def forecast(self, columns: Floats, usual: Floats, terms: Floats, doubts: Floats) -> None:
-        trees, shared = self.planted[0], 0.0
-        self.find(0, trees, columns)
-        for tree in range(trees):
-            leaf, region = self.found[tree, 0], self.found[tree, 1]
-            cells = self.cells[tree]
-            shared += _add(cells[leaf], cells[region], usual, 1 / trees, terms, doubts)
-        for i in range(len(usual) if trees else 0):
-            terms[FINE_SHARED, i] = shared
-            terms[COARSE_POOLED, i] = terms[COARSE, i] + terms[COARSE_OTHERS, i]
-            doubts[COARSE, i] = 1 / (doubts[COARSE, i] + _REGION_PRIOR)
-            doubts[FINE, i] = 1 / (doubts[FINE, i] + _LEAF_PRIOR)
-
-    def enter(self, tree: int, option: int, loss: float) -> None:
-        for cell in self.found[tree]:
-            self.cells[tree, cell, COUNT, option] += 1
-            self.cells[tree, cell, TOTAL, option] += loss
-
-    def learn(self, option: int, loss: float) -> None:
-        """Count a loss of the request last forecast."""
-        for tree in range(self.planted[0]):
-            self.enter(tree, option, loss)
-
-    def fill(self, tree: int, columns: Floats, losses: NDArray[np.float32]) -> None:
-        """Count these reports, and no others, in a tree. NaN is a loss that was not seen."""
-        self.cells[tree] = 0
-        for row in range(len(losses)):
-            self.find(tree, tree + 1, columns[row])
-            for i in range(losses.shape[1]):
-                if not math.isnan(losses[row, i]):
-                    self.enter(tree, i, losses[row, i])
+    def size(self) -> int:
+        """How many reports the window holds."""
+        return int(min(self.entered[0], len(self.losses)))
 
 
-def new_forest(leaves: int, d: int) -> Forest:
+def new_forest(d: int, layout: Layout, window: int, nodes: int) -> Forest:
+    places, sources, targets = layout.places.values(), layout.column_sources(), min(d, _TARGETS)
+    stumps = np.zeros((TREES, nodes, 4))
+    stumps[:, 0, _COLUMN] = -1
     return Forest(
-        np.full((TREES, 2 * leaves, 3), LEAF, np.int16),
-        np.zeros((TREES, 2 * leaves, 2)),
-        np.zeros((TREES, leaves + regions_for(leaves), 2, d), np.float32),
-        np.zeros(1, np.int64),
-        np.zeros((TREES, 2), np.int64),
+        sources=constant(sources, np.int64),
+        is_category=constant([p.is_category for p in places for _ in range(p.columns)], np.bool_),
+        columns=np.full((len(sources), window), np.nan),
+        losses=np.full((window, d), np.nan, np.float32),
+        entered=np.zeros(1, np.int64),
+        counts=np.zeros(3, np.int64),
+        nodes=stumps,
+        tallies=np.zeros((TREES, nodes, 2, d), np.float32),
+        leaves=np.zeros(TREES, np.int64),
+        nursery=Nursery(
+            order=np.zeros(window, np.int64),
+            targets=np.zeros((targets, window), np.float32),
+            mixtures=np.zeros((d, targets)),
+            means=np.zeros(targets),
+            values=np.zeros(window),
+            sides=np.zeros(window, np.float32),
+            spans=np.zeros((nodes, 3), np.int64),
+        ),
     )
 
 
-def regions_for(leaves: int) -> int:
-    """The most regions in a tree of this many leaves."""
-    return leaves // 4
+@kernel
+def forecast(
+    forest: Forest, request: Floats, usual: Floats, estimates: Floats, terms: Floats, doubts: Floats
+) -> None:
+    """Find the request's `leaves`, and add each term's mean over the trees."""
+    nodes, leaves, descending = forest.nodes, forest.leaves, True
+    leaves[:] = 0
+    while descending:  # The trees descend in step, so that their reads of memory overlap.
+        descending = False
+        for tree in range(TREES):
+            node = nodes[tree, leaves[tree]]
+            if node[_COLUMN] >= 0:
+                value = request[forest.sources[int(node[_COLUMN])]]
+                leaves[tree] = int(node[_NEXT]) + _goes_right(value, node[_LOW], node[_HIGH])
+                descending = True
+    for tree in range(TREES if forest.counts[KNOWN] else 0):
+        for i in range(len(usual)):
+            estimates[i] = usual[i]
+        tallies, leaf = forest.tallies[tree], leaves[tree]
+        region = int(nodes[tree, leaf, _NEXT])
+        narrow(tallies[region], 1 / TREES, estimates, terms[REGION], doubts[REGION])
+        narrow(tallies[leaf], 1 / TREES, estimates, terms[LEAF], doubts[LEAF])
+
+
+@kernel
+def begin(forest: Forest, request: Floats) -> None:
+    """Put a reported request in the window, with no losses yet."""
+    row = forest.entered[0] % len(forest.losses)
+    forest.entered[0] += 1
+    forest.losses[row] = np.nan
+    for j, source in enumerate(forest.sources):
+        forest.columns[j, row] = request[source]
+        if not math.isnan(request[source]):
+            forest.counts[KNOWN] = max(forest.counts[KNOWN], j + 1)
+
+
+@kernel
+def learn(forest: Forest, option: int, loss: float) -> None:
+    """After `forecast` and `begin`."""
+    forest.losses[(forest.entered[0] - 1) % len(forest.losses), option] = loss
+    for tree in range(TREES):
+        _enter(forest, tree, forest.leaves[tree], option, loss)
+
+
+@kernel
+def grow_if_due(forest: Forest, reports: int, rng: Rng) -> None:
+    """A tree lasts for as many reports as there have been, and at most for two windows."""
+    forest.counts[_WAIT] -= 1
+    if forest.counts[_WAIT] <= 0:
+        forest.counts[_WAIT] = min(reports, 2 * len(forest.losses)) // TREES
+        grow(forest, rng)
+
+
+@kernel
+def grow(forest: Forest, rng: Rng) -> None:
+    """Replace the oldest tree. It is grown level by level, for as long as it has room."""
+    tree, size, d = forest.counts[_GROWN] % TREES, forest.size(), forest.losses.shape[1]
+    forest.counts[_GROWN] += 1
+    _draw_targets(forest, rng)
+    nodes, order, spans = forest.nodes[tree], forest.nursery.order, forest.nursery.spans
+    # A region is the least node that holds so many reports. That many suffice to judge a split.
+    enough = math.ceil(math.sqrt(size * d))
+    spans[0, _START], spans[0, _STOP], spans[0, _REGION] = 0, size, 0
+    k, made = 0, 1
+    while k < made:
+        start, stop, node = spans[k, _START], spans[k, _STOP], nodes[k]
+        region = k if stop - start >= enough else spans[k, _REGION]
+        node[_COLUMN], node[_NEXT], forest.tallies[tree, k] = -1, region, 0
+        # A smaller node is left whole, so that the room lasts for all parts of the tree.
+        if made + 2 <= len(nodes) and stop - start > max(2 * size / len(nodes), 1):
+            _choose_split(forest, start, min(stop, start + enough), rng, node)
+        if node[_COLUMN] >= 0:
+            node[_NEXT], middle = made, _partition(forest, start, stop, node)
+            spans[made, _START], spans[made, _STOP] = start, middle
+            spans[made + 1, _START], spans[made + 1, _STOP] = middle, stop
+            spans[made : made + 2, _REGION] = region
+            made += 2
+        else:
+            for row in order[start:stop]:
+                for i in range(d):
+                    if not math.isnan(forest.losses[row, i]):
+                        _enter(forest, tree, k, i, forest.losses[row, i])
+        k += 1
+
+
+@kernel
+def _goes_right(value: float, low: float, high: float) -> int:
+    return int((value > low) & (value <= high))
+
+
+@kernel
+def _enter(forest: Forest, tree: int, leaf: int, option: int, loss: float) -> None:
+    enter(forest.tallies[tree, leaf], option, loss)
+    region = int(forest.nodes[tree, leaf, _NEXT])
+    if region != leaf:
+        enter(forest.tallies[tree, region], option, loss)
+
+
+@kernel
+def _draw_targets(forest: Forest, rng: Rng) -> None:
+    """Shuffle the window. Write each loss less the mean of all, and 0 where none was seen.
+
+    An option that is chosen only where it does well has a low mean of its own, against which its
+    successes would say nothing.
+    """
+    order, targets, mixtures = forest.nursery.order, forest.nursery.targets, forest.nursery.mixtures
+    size, (window, d), total, count = forest.size(), forest.losses.shape, 0.0, 1e-300
+    for k in range(size):
+        row, other = (forest.entered[0] - size + k) % window, rng.below(k + 1)
+        order[k], order[other] = order[other], row
+        for loss in forest.losses[row]:
+            total, count = total + (loss if loss == loss else 0.0), count + (loss == loss)
+    for i in range(d):
+        for t in range(len(targets)):
+            mixtures[i, t] = rng.normal() if d > len(targets) else i == t
+    targets[:, :size] = 0
+    for k in range(size):
+        for i in range(d):
+            loss = forest.losses[order[k], i]
+            if not math.isnan(loss):
+                for t in range(len(targets)):
+                    targets[t, k] += mixtures[i, t] * (loss - total / count)
 
 
 @vectorised
-def _add(
-    leaf: NDArray[np.float32],
-    region: NDArray[np.float32],
-    usual: Floats,
-    share: float,
-    terms: Floats,
-    counts: Floats,
-) -> float:
-    """Add one tree's `share` of the terms and their counts. Returns its share of FINE_SHARED."""
-    in_region = in_leaf = region_count = leaf_count = over_usual = 0.0
-    for i in range(len(usual)):
-        excess = region[TOTAL, i] - region[COUNT, i] * usual[i]
-        coarse = excess / (region[COUNT, i] + _REGION_PRIOR)
-        in_region, region_count = in_region + excess, region_count + region[COUNT, i]
-        in_leaf += leaf[TOTAL, i] - leaf[COUNT, i] * (usual[i] + coarse)
-        leaf_count += leaf[COUNT, i]
-        over_usual += leaf[TOTAL, i] - leaf[COUNT, i] * usual[i]
-    for i in range(len(usual)):
-        many, few = region[COUNT, i], leaf[COUNT, i]
-        excess, weight = region[TOTAL, i] - many * usual[i], 1 / (many + _REGION_PRIOR)
-        others = (in_region - excess) / (region_count - many + _REGION_PRIOR)
-        terms[COARSE, i] += share * excess * weight
-        terms[COARSE_OTHERS, i] += share * others * _REGION_PRIOR * weight
-        counts[COARSE, i] += share * many
+def _choose_split(forest: Forest, start: int, stop: int, rng: Rng, node: Floats) -> None:
+    """Write the random split that most lowers the targets' variance among these reports, if any."""
+    nursery = forest.nursery
+    order, targets, means = nursery.order, nursery.targets, nursery.means
+    values, sides = nursery.values, nursery.sides
+    size, best, varies = stop - start, 0.0, False
+    for t in range(len(targets)):
+        target, total = targets[t, start:stop], np.float32(0)
+        for k in range(size):
+            total += target[k]
+            varies |= target[k] != target[0]
+        means[t] = total / size
+    for _ in range(_SPLITS if varies and forest.counts[KNOWN] else 0):
+        column = rng.below(forest.counts[KNOWN])
+        for k, row in enumerate(order[start:stop]):
+            values[k] = forest.columns[column, row]
+        low, high = _random_bounds(values[:size], forest.is_category[column], rng)
+        right = np.float32(0)
+        for k in range(size):
+            sides[k] = _goes_right(values[k], low, high)
+            right += sides[k]
+        if 0 < right < size:
+            gain = 1e-300
+            for t in range(len(targets)):
+                target, total = targets[t, start:stop], np.float32(0)
+                for k in range(size):
+                    total += target[k] * sides[k]
+                gain += (total - right * means[t]) ** 2 / (right * (size - right))
+            if gain > best:
+                best, node[_COLUMN], node[_LOW], node[_HIGH] = gain, column, low, high
 
-        excess, weight = (
-            leaf[TOTAL, i] - few * (usual[i] + excess * weight),
-            1 / (few + _LEAF_PRIOR),
-        )
-        others = (in_leaf - excess) / (leaf_count - few + _LEAF_PRIOR)
-        terms[FINE, i] += share * excess * weight
-        terms[FINE_OTHERS, i] += share * others * _LEAF_PRIOR * weight
-        counts[FINE, i] += share * few
-    over_region = over_usual - leaf_count * in_region / (region_count + _REGION_PRIOR)
-    return float(share * over_region / (leaf_count + _LEAF_PRIOR))
+
+@kernel
+def _random_bounds(values: Floats, is_category: bool, rng: Rng) -> tuple[float, float]:
+    """Set apart the blanks, or one category, or the numbers above a random point of their range."""
+    least = most = values[rng.below(len(values))]
+    if math.isnan(least):
+        return -math.inf, math.inf
+    if is_category:
+        return most - 0.5, most
+    for value in values:
+        least, most = value if value < least else least, value if value > most else most
+    share = rng.uniform()
+    return share * least + (1 - share) * most, math.inf
+
+
+@kernel
+def _partition(forest: Forest, start: int, stop: int, node: Floats) -> int:
+    """Put the reports that go left first. Returns where the others start."""
+    order, targets = forest.nursery.order, forest.nursery.targets
+    column, middle = forest.columns[int(node[_COLUMN])], start
+    for k in range(start, stop):
+        if not _goes_right(column[order[k]], node[_LOW], node[_HIGH]):
+            order[k], order[middle] = order[middle], order[k]
+            for t in range(len(targets)):
+                targets[t, k], targets[t, middle] = targets[t, middle], targets[t, k]
+            middle += 1
+    return middle

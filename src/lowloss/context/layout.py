@@ -1,40 +1,59 @@
-"""Where each feature's numbers go in the model's arrays."""
+"""A request as one array of numbers, and where each feature lies in it.
+
+A new feature only lengthens the array, and a blank is NaN. So a layout that has room for features
+which are still to come gives the same forecasts as one that has not.
+"""
 
 import hashlib
+import math
 from collections import OrderedDict
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from lowloss.base.arrays import Floats, Ints, Mask
-from lowloss.compiled.jit import state
+from lowloss.base.arrays import Floats, Ints
 from lowloss.context.features import NUMBER, Context, Kind, kind_of
 
 # A feature's name, and one of its values.
 Segment: TypeAlias = tuple[str, str | bool]
 
-# The trees see a longer vector through this many random sums of its coordinates.
+# The trees see a longer vector through this many random sums of its coordinates. In the regression
+# it counts as much as this many single numbers.
 SKETCH = 32
-# Larger numbers are cut to this, so that their squares stay finite.
-LARGEST = 1e150
-EVERYONE, UNSEEN = 0, -1
-
-
-@state()
-class Encoded(NamedTuple):
-    """One request."""
-
-    columns: Floats  # numbers, short vectors, sketches and categories' codes; NaN for a blank
-    coordinates: Floats  # of the long vectors; NaN for a blank
-    rows: Ints  # EVERYONE, then each category's row in the table of segments, or UNSEEN
+# Larger coordinates are cut to this, so that their sums stay finite.
+_LARGEST = 1e300
 
 
 class Place(NamedTuple):
+    """A category has a code and its segment's row. A long vector has a sketch and coordinates.
+
+    The row is 0 for a segment that has none, and negative if it must first be cleared.
+    """
+
     kind: Kind
-    column: int  # its first
-    width: int  # its number of columns
-    slot: int  # a category's index in `rows`, or where a long vector's coordinates start
+    start: int
+
+    @property
+    def is_category(self) -> bool:
+        return isinstance(self.kind, str) and self.kind != NUMBER
+
+    @property
+    def stop(self) -> int:
+        return self.start + 2 if self.is_category else self.inputs.stop
+
+    @property
+    def columns(self) -> int:
+        """How many of its first numbers the trees see."""
+        return 1 if isinstance(self.kind, str) else min(self.kind, SKETCH)
+
+    @property
+    def inputs(self) -> range:
+        """Where the numbers lie that the regression sees."""
+        if isinstance(self.kind, str):
+            return range(self.start, self.start + (self.kind == NUMBER))
+        first = self.start + SKETCH * (self.kind > SKETCH)
+        return range(first, first + self.kind)
 
 
 @lru_cache(maxsize=4096)
@@ -45,107 +64,77 @@ def code_of(value: str | bool) -> float:
 
 
 class Layout:
-    """The features that were learned from, and the latest `room` segments."""
+    """The features that have settled, and the rows of the segments that were seen most recently."""
 
-    def __init__(self, room: int) -> None:
-        self.room = room
+    def __init__(self, rows: int) -> None:
+        self.rows, self.width = rows, 0
         self.places: dict[str, Place] = {}
+        self.categories: dict[str, Place] = {}
         self.segments: OrderedDict[Segment, int] = OrderedDict()  # least recently seen first
-        self.columns = self.coordinates = self.categories = 0
-        self._numbers: dict[str, int] = {}  # the column of each feature that is one number
+        self._numbers: dict[str, int] = {}  # the start of each feature that is one number
 
-    def extend(self, kinds: dict[str, Kind]) -> None:
-        """Give places to the features that have none."""
-        # Sorted, so that the order of a mapping's keys is of no account.
-        for name in sorted(kinds.keys() - self.places.keys()):
-            kind, width, slot = kinds[name], 1, 0
-            if isinstance(kind, int):
-                width = min(kind, SKETCH)
-                if kind > SKETCH:
-                    slot, self.coordinates = self.coordinates, self.coordinates + kind
-            elif kind == NUMBER:
-                self._numbers[name] = self.columns
-            else:
-                slot = self.categories = self.categories + 1
-            self.places[name] = Place(kind, self.columns, width, slot)
-            self.columns += width
+    def add(self, name: str, kind: Kind) -> None:
+        place = self.places[name] = Place(kind, self.width)
+        if place.is_category:
+            self.categories[name] = place
+        elif kind == NUMBER:
+            self._numbers[name] = place.start
+        self.width = place.stop
 
-    def lacks(self, context: Context) -> dict[str, Kind]:
-        if context.keys() <= self.places.keys():
-            return {}
-        return {name: kind_of(x) for name, x in context.items() if name not in self.places}
+    def kinds(self) -> dict[str, Kind]:
+        return {name: place.kind for name, place in self.places.items()}
 
-    def blank(self) -> Encoded:
-        rows = np.full(1 + self.categories, UNSEEN)
-        rows[0] = EVERYONE
-        return Encoded(np.full(self.columns, np.nan), np.full(self.coordinates, np.nan), rows)
-
-    def encode(self, context: Context, out: Encoded) -> None:
-        """Write `context` into `out`. Features that have no place yet are left out."""
-        # Single cells are written faster through these than through NumPy.
-        columns: Any = out.columns.data
-        rows, numbers = out.rows.data, self._numbers
-        out.columns.fill(np.nan)
-        if self.categories:
-            out.rows[1:] = UNSEEN
-        if self.coordinates:
-            out.coordinates.fill(np.nan)
+    def encode(self, context: Context, out: Floats) -> None:
+        """Write `context` into `out`. A feature with no place, or of another kind, is a blank."""
+        out.fill(math.nan)
+        cells: Any = out.data  # Single cells are written faster through this than through NumPy.
+        numbers = self._numbers
         for name, value in context.items():
-            if name in numbers:
-                columns[numbers[name]] = value
+            if type(value) is float and name in numbers:
+                cells[numbers[name]] = value
+            elif (place := self.places.get(name)) is None or place.kind != kind_of(value):
                 continue
-            if (place := self.places.get(name)) is None:
-                continue
-            kind, column, width, slot = place
-            if isinstance(kind, str):
-                columns[column], rows[slot] = code_of(value), self.segments.get((name, value), -1)
-            elif kind > SKETCH:
-                vector = np.clip(value, -LARGEST, LARGEST, out=out.coordinates[slot : slot + kind])
-                out.columns[column : column + width] = _sketch(vector)
+            elif isinstance(place.kind, str):
+                cells[place.start] = code_of(value)
+                cells[place.start + 1] = self.segments.get((name, value), 0)
             else:
-                out.columns[column : column + width] = value
+                inputs = place.inputs
+                out[inputs.start : inputs.stop] = value
+                if place.kind > SKETCH:
+                    out[place.start : inputs.start] = _sketch(out[inputs.start : inputs.stop])
 
-    def visit(self, context: Context, out: Encoded) -> list[int]:
-        """Note that a request's segments were seen, and write their rows. Returns the new rows."""
-        segments, new = self.segments, []
-        if self.categories:
-            for name, (kind, _, _, slot) in self.places.items():
-                if slot and isinstance(kind, str) and name in context:
-                    if (segment := (name, context[name])) in segments:
-                        segments.move_to_end(segment)
-                    else:
-                        full = len(segments) + 1 == self.room
-                        row = segments.popitem(last=False)[1] if full else len(segments) + 1
-                        segments[segment] = row
-                        new.append(row)
-                    out.rows[slot] = segments[segment]
-        return new
+    def column_sources(self) -> list[int]:
+        """Where the numbers lie that the trees see."""
+        return [place.start + j for place in self.places.values() for j in range(place.columns)]
 
-    def is_category(self) -> Mask:
-        """For each column, whether it holds codes."""
-        mask = np.zeros(self.columns, np.bool_)
-        for kind, column, _, _ in self.places.values():
-            mask[column] = isinstance(kind, str) and kind != NUMBER
-        return mask
+    def from_columns(self, columns: Floats) -> Floats:
+        """Requests, from a row for each of what the trees saw. Long vectors are blank."""
+        requests = np.full((len(columns), self.width), np.nan)
+        requests[:, self.column_sources()] = columns
+        rows = {(name, code_of(value)): row for (name, value), row in self.segments.items()}
+        for name, (_, start) in self.categories.items():
+            requests[:, start + 1] = [rows.get((name, code), np.nan) for code in requests[:, start]]
+        return requests
 
-    def gains(self) -> tuple[Floats, Floats]:
-        """How much each column, and each coordinate, counts in the regression.
-
-        Their squares sum to 1, and a long vector counts as much as SKETCH single numbers.
-        """
-        columns, coordinates = 1.0 - self.is_category(), np.zeros(self.coordinates)
-        total = max(columns.sum(), 1)
-        for kind, column, width, slot in self.places.values():
-            if isinstance(kind, int) and kind > SKETCH:
-                columns[column : column + width] = 0
-                coordinates[slot : slot + kind] = SKETCH / kind
-        return np.sqrt(columns / total), np.sqrt(coordinates / total)
+    def visit(self, context: Context, encoded: Floats) -> None:
+        """Note that a request was reported, and give rows to its segments that have none."""
+        segments = self.segments
+        for name, (_, start) in self.categories.items():
+            if math.isnan(encoded[start]):
+                continue
+            if (segment := (name, context[name])) in segments:
+                segments.move_to_end(segment)
+            else:
+                full = len(segments) + 1 == self.rows
+                segments[segment] = segments.popitem(last=False)[1] if full else len(segments) + 1
+                encoded[start + 1] = -segments[segment]
 
 
 def _sketch(vector: Floats) -> Floats:
     """Coordinate j is added to sum j mod SKETCH, with a fixed random sign (a count sketch)."""
     sums, signs = _pattern(len(vector))
-    return np.bincount(sums, vector * signs, SKETCH).astype(np.float64, copy=False)
+    terms = vector.clip(-_LARGEST, _LARGEST) * signs
+    return np.bincount(sums, terms, SKETCH).astype(np.float64, copy=False)
 
 
 @lru_cache(maxsize=64)

@@ -1,7 +1,7 @@
-"""What context adds to a base belief, by the names of options and features."""
+"""What context adds to the model's forecast, by the names of options and features."""
 
-import os
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,32 +10,41 @@ from numpy.typing import NDArray
 from lowloss.base.arrays import Floats, Ints
 from lowloss.base.checks import Option, positions
 from lowloss.base.errors import LowlossError
-from lowloss.compiled.jit import bind, bind_to
+from lowloss.compiled.jit import bind_to
+from lowloss.compiled.random import new_rng
+from lowloss.context import step
 from lowloss.context.features import MAX_FEATURES, Context, Kind
-from lowloss.context.forest import TREES, Forest, new_forest
-from lowloss.context.growing import Fit, Fitting, Sample, grow
+from lowloss.context.forest import KNOWN, TREES, grow, new_forest
 from lowloss.context.layout import Layout
 from lowloss.context.linear import new_linear
-from lowloss.context.segments import new_segments
-from lowloss.context.step import Corrector, Window, Work
-from lowloss.context.terms import TERMS, new_stack
+from lowloss.context.segments import NUMBER, new_segments
+from lowloss.context.stack import MEMORY, TERMS, new_stack
+from lowloss.models.forecast import EVIDENCE_ROWS, new_forecast
 
 MAX_OPTIONS = 1000
-# The most reports in the window, leaves in a tree and segments. Each shrinks as options grow many,
-# so as to keep within the second number of entries.
-_WINDOW, _LEAVES, _SEGMENTS = (8192, 1 << 21), (1024, 1 << 15), (32_768, 1 << 19)
-_FIRST_ROWS = 64
-# A fit replaces this many trees. It starts after the first number of reports, and again whenever
-# they have grown by this share, or by the last number.
-_REPLACED, _FIRST_FIT, _GROWTH, _LONGEST_GAP = 6, 32, 0.15, 4096
-# It takes effect halfway to the next, or after this many reports.
-_LONGEST_DELAY = 1024
-# After this many reports it replaces half as many trees, and waits for four times the growth: they
-# are costly then, and change little.
-_SETTLED = 3000
+# Limits on memory: the most reports in the window, nodes in a tree, segments, and entries of the
+# regression's covariance. Each shrinks as options grow many, so that it times the options stays
+# within the second number.
+_WINDOW, _NODES = (MEMORY, 1 << 21), (1024, 1 << 16)
+_SEGMENTS, _COUPLINGS = (32_768, 1 << 19), (1 << 12, 1 << 16)
 
-# Arrays that hold nothing between requests, or that follow from the layout.
-_DERIVED = ("request.", "work.", "linear.inputs", "linear.products", "linear.gains", "forest.found")
+# The arrays that hold what was learned, each with the axis that goes by option, if any.
+LEARNED = {
+    "reports": None,
+    "tally": 1,
+    **dict.fromkeys(f"stack.{name}" for name in ("weights", "gram", "moments", "squares", "sums")),
+    "linear.samples": None,
+    "linear.weights": 0,
+    "linear.variances": 0,
+    "linear.couplings": 0,
+    "segments.tallies": 3,
+    "segments.runs": 1,
+    "segments.clocks": None,
+    "forest.columns": None,
+    "forest.losses": 1,
+}
+# These can be grown again from the window, though not exactly as they were.
+_TREES = ("forest.counts", "forest.nodes", "forest.tallies")
 
 
 def check_size(d: int) -> None:
@@ -44,248 +53,161 @@ def check_size(d: int) -> None:
 
 
 class ContextModel:
-    """Forecasts each option's loss on a request, given what the base belief expects of it."""
+    """Forecasts each option's loss on a request, given the model's forecast in `state.base`."""
 
     def __init__(self, options: tuple[Option, ...]) -> None:
         d = len(options)
         check_size(d)
-        window, self.leaves, room = (
-            min(n, cells // d) for n, cells in (_WINDOW, _LEAVES, _SEGMENTS)
+        self._window, self._nodes, segments, self._couplings = (
+            min(most, cells // d) for most, cells in (_WINDOW, _NODES, _SEGMENTS, _COUPLINGS)
         )
-        self.options, self.layout = options, Layout(max(room, 2 * MAX_FEATURES))
-        self.fits, self.next_fit = 0, _FIRST_FIT
-        self._fitting: Fitting | None = None
-        vectors = [np.zeros(d) for _ in range(3)]
-        terms, doubts, masks = (
-            np.zeros((TERMS, d)),
-            np.zeros((TERMS, d)),
-            np.zeros((2, d), np.bool_),
-        )
-        self.state = Corrector(
-            self.layout.blank(),
-            new_stack(),
-            new_linear(d, np.zeros(0), np.zeros(0)),
-            new_segments(_FIRST_ROWS, d),
-            new_forest(self.leaves, d),
-            Window(
-                np.zeros((window, 0)),
-                np.full((window, d), np.nan, np.float32),
-                np.zeros(1, np.int64),
-            ),
-            np.zeros(d),
-            np.zeros(d),
-            Work(vectors[0], vectors[1], terms, doubts, vectors[2], masks[0], masks[1]),
-        )
-        self.work, self._reports = self.state.work, self.state.window.reports.data
-        forest, losses = self.state.forest, self.state.window.losses
-        self._fill = bind(Forest.fill, forest, 0, np.zeros((2, 2)), losses)
-        self._change()
+        self.options, self.layout = options, Layout(max(segments, 2 * MAX_FEATURES))
+        self.evidence = np.zeros((EVIDENCE_ROWS, d))  # for a forecast that decides nothing
+        self._hold(self._blank(1))
 
     @property
     def reports(self) -> int:
         """How many requests it has learned from."""
-        return self._reports[0]
+        return int(self.state.reports[0])
 
-    def forecast(self, context: Context) -> None:
-        """Fill `work`, whose `base` the caller has written."""
+    def forecast(self, context: Context, out: Floats) -> None:
+        """Write context's rows of the evidence `out`."""
         self.layout.encode(context, self.state.request)
-        self._forecast()
+        self.forecast_encoded(out)
 
-    def forecast_encoded(self) -> None:
-        """Like `forecast`, for the request in `state.request`."""
-        self._forecast()
-
-    def particulars(self, out: Floats) -> None:
-        """After `forecast`: write the rows of `models.forecast` from SHIFT on."""
-        self._particulars(out)
-
-    def learn(
-        self, context: Context, number: int, seen: Ints, losses: Floats, *, forecast: bool = True
-    ) -> bool:
-        """Learn a report, with `work.base` written. Returns whether `work.local` marks any loss.
-
-        Without `forecast`, the last forecast was for this request, and nothing was learned since.
-        """
-        if kinds := self.layout.lacks(context):
-            self.extend(kinds)
-        if forecast or kinds:
-            self.forecast(context)
-        for row in self.layout.visit(context, self.state.request):
-            self._clear_segment(row)
+    def learn(self, context: Context, number: int, seen: Ints, losses: Floats) -> bool:
+        """After its `forecast`: learn a report. Returns whether `work.local` marks any loss."""
+        if self.layout.categories:
+            self.visit(context, self.state.request)
         return bool(self._learn(number, seen, losses))
 
-    def fit_if_due(self, wait: bool) -> Fit | None:
-        """Start a fit on another thread when it is time, and return it once it should take effect.
+    def visit(self, context: Context, encoded: Floats) -> None:
+        """`Layout.visit`, with room for the new segments."""
+        self.layout.visit(context, encoded)
+        if len(self.layout.segments) >= len(self.state.segments.clocks):
+            self._enlarge()
 
-        If it is not ready by then, either `wait`, so that the same reports always give the same
-        choices, or leave it for a later call.
-        """
-        if self.reports < self.next_fit:
-            return None
-        if self._fitting is None or self._fitting.process != os.getpid():
-            trees = _REPLACED if self.next_fit < _SETTLED else _REPLACED // 2
-            self._fitting = Fitting(self.sample(self.next_fit, trees))
-        if self.overdue and (wait or self._fitting.future.done()):
-            return self._fitting.result()
-        return None
-
-    @property
-    def overdue(self) -> bool:
-        return self.reports >= self.next_fit + min(_gap(self.next_fit) // 2, _LONGEST_DELAY)
-
-    def sample(self, end: int, trees: int) -> Sample:
-        """The reports before number `end`, less those that may leave the window during a fit."""
-        window, room = self.state.window, len(self.state.window.losses)
-        end = max(end, self.reports - _LONGEST_DELAY)
-        rows = np.arange(max(end - room + _LONGEST_DELAY, 0), end) % room
-        categories = self.layout.is_category()
-        return Sample(
-            window.columns[rows], window.losses[rows], categories, trees, self.leaves, end
-        )
-
-    def install(self, fit: Fit) -> None:
-        """Put a fit's trees in place of the oldest."""
-        forest, stale = self.state.forest, set()
-        for nodes, bounds in zip(fit.nodes, fit.bounds, strict=True):
-            tree, self.fits = self.fits % TREES, self.fits + 1
-            forest.nodes[tree, : len(nodes)], forest.bounds[tree, : len(nodes)] = nodes, bounds
-            stale.add(tree)
-            if self.fits > TREES and self.next_fit >= _SETTLED:
-                # Trees now last long, so each forgets its older reports halfway through its life.
-                stale.add((tree + TREES // 2) % TREES)
-        for tree in stale:
-            self._count(tree)
-        forest.planted[0] = min(self.fits, TREES)
-        self.state.linear.quantiles[: len(fit.quantiles)] = fit.quantiles
-        while self.next_fit <= self.reports:
-            self.next_fit += _gap(self.next_fit)
-        self._fitting = None
-
-    def refit(self, trees: int = TREES) -> None:
-        """Fit on the caller's thread, to all reports so far."""
-        if self.reports >= _FIRST_FIT:
-            self.install(grow(self.sample(self.reports, trees)))
-
-    def extend(self, kinds: dict[str, Kind]) -> None:
-        """Make room for new features."""
-        layout, old, columns = self.layout, self.state, self.layout.columns
-        layout.extend(kinds)
-        linear = new_linear(len(self.options), *layout.gains())
-        kept = np.r_[: 1 + columns, 1 + layout.columns + np.arange(len(old.linear.moments))]
-        linear.weights[..., kept] = old.linear.weights
-        linear.variances[..., kept] = old.linear.variances
-        coupled = old.linear.couplings.shape[1]
-        linear.couplings[:, :coupled, :coupled] = old.linear.couplings
-        linear.quantiles[:columns] = old.linear.quantiles
-        linear.moments[: len(old.linear.moments)] = old.linear.moments
-        table = np.full((len(old.window.losses), layout.columns), np.nan)
-        table[:, :columns] = old.window.columns
-        window = old.window._replace(columns=table)
-        self._change(request=layout.blank(), linear=linear, window=window)
+    def extend(self, kinds: Mapping[str, Kind]) -> None:
+        """Give places to those of these features that have none."""
+        if new := kinds.keys() - self.layout.places:
+            # The mapping's order is of no account. The regression knows its first inputs best.
+            for name in sorted(new, key=lambda name: (isinstance(kinds[name], int), name)):
+                self.layout.add(name, kinds[name])
+            self._enlarge()
 
     def over(self, options: tuple[Option, ...]) -> "ContextModel":
         """A model of other options, which knows by name what this one knows."""
         model = ContextModel(options)
-        model.load(*self.save())
+        model.load(*self.save(trees=options == self.options))
         return model
 
-    def save(self, *, exact: bool = True) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-        """JSON data and arrays for `load`. Unless `exact`, the trees' counts are left out."""
-        layout, room = self.layout, len(self.state.window.losses)
-        facts = {
+    def save(self, *, trees: bool = True) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+        """JSON data and arrays for `load`. The `trees` serve only the same options."""
+        layout, forest, arrays = self.layout, self.state.forest, dict(_arrays(self.state))
+        facts: dict[str, Any] = {
             "options": list(self.options),
             "features": [[name, place.kind] for name, place in layout.places.items()],
-            "segments": [[*segment, row] for segment, row in layout.segments.items()],
-            "fits": self.fits,
-            "next_fit": self.next_fit,
+            "segments": [list(segment) for segment in layout.segments],
         }
-        arrays = {}
-        for name, array in _arrays(self.state):
+        arrays = {name: arrays[name] for name in (*LEARNED, *(_TREES if trees else ()))}
+        for name in arrays:
             if name.startswith("segments."):
-                array = array[: len(layout.segments) + 1]
-            elif name in ("window.columns", "window.losses"):
-                array = array[np.arange(max(self.reports - room, 0), self.reports) % room]
-            elif name in ("forest.nodes", "forest.bounds", "forest.cells"):
-                array = array[: self.fits]
-            if not name.startswith(_DERIVED) and (exact or name != "forest.cells"):
-                arrays[name] = array
-        return facts, arrays
+                arrays[name] = arrays[name][[0, *layout.segments.values()]]
+        rows = self.window_rows()
+        window: dict[str, NDArray[Any]] = {
+            "forest.columns": forest.columns[:, rows],
+            "forest.losses": forest.losses[rows],
+        }
+        return facts, {**arrays, **window}
 
-    def load(self, facts: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> None:
-        """Fill a fresh model. Options are matched by name."""
-        for name, kind in facts["features"]:
-            self.extend({name: kind})
-        segments = facts["segments"][-(self.layout.room - 1) :]
-        self.layout.segments.update({(n, value): k for k, (n, value, _) in enumerate(segments, 1)})
-        self._reserve_segments(len(segments) + 1)
-        index, d = positions(facts["options"]), len(self.options)
-        pairs = [(i, index[o]) for i, o in enumerate(self.options) if o in index]
-        mine, theirs = np.array([*pairs, (d, len(index))]).T  # with what the options share
-        same_trees = arrays["forest.nodes"].shape[1] == 2 * self.leaves
-        self.fits, self.next_fit = facts["fits"] if same_trees else 0, facts["next_fit"]
-        reports, room = int(arrays["window.reports"][0]), len(self.state.window.losses)
-        # What was saved for trees of another size, or for other terms, is learned again.
-        same = {"forest": same_trees, "stack": len(arrays["stack.weights"]) == TERMS}
-        for name, target in _arrays(self.state):
-            if name not in arrays or not same.get(name.partition(".")[0], True):
-                continue
-            source, rows = arrays[name], np.arange(len(arrays[name]))
-            if name == "linear.couplings":
-                # Its size depends on the number of options, and any corner of it is a covariance.
-                size = min(source.shape[1], target.shape[1])
-                target[mine[:-1], :size, :size] = source[theirs[:-1], :size, :size]
-                continue
+    def load(self, facts: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> None:
+        """Fill a fresh model. Options are matched by name, and the oldest go if room is short."""
+        segments = self.lay_out(facts)
+        index, targets = positions(facts["options"]), dict(_arrays(self.state))
+        mine = [i for i, option in enumerate(self.options) if option in index]
+        theirs = [index[self.options[i]] for i in mine]
+        latest = slice(-self._window, None)
+        for name, axis in LEARNED.items():
+            source = arrays[name]
             if name.startswith("segments."):
-                source, rows = (
-                    source[[0, *(row for *_, row in segments)]],
-                    rows[: len(segments) + 1],
-                )
-            elif name in ("window.columns", "window.losses"):
-                source = source[-room:]
-                rows = np.arange(reports - len(source), reports) % room
-            if (axis := _option_axis(name)) is None:
-                target[rows] = source
-                continue
-            end = None if target.shape[axis] > d else -1
-            moved = target if target.ndim == 1 else target[rows]
-            np.moveaxis(moved, axis, 0)[mine[:end]] = np.moveaxis(source, axis, 0)[theirs[:end]]
-            target[rows if target.ndim > 1 else slice(None)] = moved
-        if "forest.cells" not in arrays:
-            for tree in range(min(self.fits, TREES)):
-                self._count(tree)
+                source = source[np.r_[0, len(source) - segments : len(source)]]
+            elif name.startswith("forest."):
+                source = source[:, latest] if axis is None else source[latest]
+            corner: list[Any] = _corner(targets[name], source)
+            if axis is not None:
+                source, corner[axis] = source.take(theirs, axis), slice(None)
+            source = source[*corner]
+            if axis is not None:
+                corner[axis] = mine
+            targets[name][*corner] = source
+        forest = self.state.forest
+        forest.entered[0] = len(arrays["forest.losses"][latest])
+        if _TREES[0] in arrays:
+            for name in _TREES:
+                targets[name][:] = arrays[name]
+        else:
+            self.state.segments.runs[:, :, NUMBER] = 0  # They may be another agent's decisions.
+            self._grow_all()
 
-    def _change(self, **fields: Any) -> None:
-        """Go on with other arrays in these fields of the state."""
-        state = self.state = self.state._replace(**fields)
-        floats, ints = state.counts, np.zeros(len(self.options), np.int64)
-        self._forecast = bind_to(Corrector.forecast, state)
-        self._particulars = bind_to(Corrector.particulars, state, np.zeros((2, 2)))
-        self._learn = bind_to(Corrector.learn, state, 0, ints, floats)
+    def lay_out(self, facts: Mapping[str, Any]) -> int:
+        """Give a fresh model these features and segments. Returns how many segments it kept."""
+        kept = facts["segments"][1 - self.layout.rows :]
+        self.layout.segments.update({(n, value): k for k, (n, value, *_) in enumerate(kept, 1)})
+        for name, kind in dict(facts["features"]).items():
+            self.layout.add(name, kind)
+        self._enlarge()
+        return len(kept)
 
-    def _count(self, tree: int) -> None:
-        window, end = self.state.window, self.reports
-        self._fill(self.state.forest, tree, window.columns[:end], window.losses[:end])
+    def window_rows(self) -> Ints:
+        """The rows of the window that are in use, oldest first."""
+        entered = self.state.forest.entered[0]
+        return np.arange(max(entered - self._window, 0), entered) % self._window
 
-    def _reserve_segments(self, rows: int) -> None:
-        old = self.state.segments
-        if rows > len(old.outages.clocks):
-            segments = new_segments(min(2 * rows, self.layout.room), len(self.options))
-            for (_, array), (_, values) in zip(_arrays(segments), _arrays(old), strict=True):
-                array[: len(values)] = values
-            self._change(segments=segments)
+    def _grow_all(self) -> None:
+        forest = self.state.forest
+        known = np.flatnonzero(~np.isnan(forest.columns).all(axis=1))
+        forest.counts[KNOWN] = known.max(initial=-1) + 1
+        for _ in range(TREES):
+            self._grow(self.state.rng)
 
-    def _clear_segment(self, row: int) -> None:
-        self._reserve_segments(row + 1)
-        segments = self.state.segments
-        if segments.outages.clocks[row]:
-            fresh = new_segments(1, len(self.options))
-            for (_, array), (_, values) in zip(_arrays(segments), _arrays(fresh), strict=True):
-                array[row] = values[0]
+    def _blank(self, rows: int) -> step.Corrector:
+        d, layout = len(self.options), self.layout
+        usual, estimates, calm = np.zeros((3, d))
+        terms, doubts = np.zeros((2, TERMS, d))
+        return step.Corrector(
+            request=np.full(layout.width, np.nan),
+            base=new_forecast(d),
+            reports=np.zeros(1, np.int64),
+            tally=np.zeros((2, d)),
+            stack=new_stack(),
+            linear=new_linear(d, layout, math.isqrt(self._couplings)),
+            segments=new_segments(d, layout, rows),
+            forest=new_forest(d, layout, self._window, self._nodes),
+            rng=new_rng(),
+            work=step.Work(
+                usual, estimates, terms, doubts, calm, np.zeros(d, np.int64), np.zeros(d, np.bool_)
+            ),
+        )
+
+    def _enlarge(self) -> None:
+        """Move to arrays that have room for the layout, and for as many segments again."""
+        old = self.state
+        new = self._blank(min(2 * len(self.layout.segments) + 1, self.layout.rows))
+        for (_, target), (_, source) in zip(_arrays(new), _arrays(old), strict=True):
+            if target.flags.writeable:
+                target[*_corner(target, source)] = source
+        self._hold(new)
+
+    def _hold(self, state: step.Corrector) -> None:
+        self.state, d = state, len(self.options)
+        self.forecast_encoded = bind_to(step.forecast, state, self.evidence)
+        self._grow = bind_to(grow, state.forest, state.rng)
+        self._learn = bind_to(step.learn, state, 0, np.zeros(d, np.int64), np.zeros(d))
 
 
-def _gap(reports: int) -> int:
-    growth = _GROWTH if reports < _SETTLED else 4 * _GROWTH
-    return min(max(int(growth * reports), _FIRST_FIT // 2), _LONGEST_GAP)
+def _corner(one: NDArray[Any], other: NDArray[Any]) -> list[slice]:
+    """The part that two arrays have in common."""
+    return [slice(min(sizes)) for sizes in zip(one.shape, other.shape, strict=True)]
 
 
 def _arrays(state: Any, prefix: str = "") -> Iterator[tuple[str, NDArray[Any]]]:
@@ -294,12 +216,3 @@ def _arrays(state: Any, prefix: str = "") -> Iterator[tuple[str, NDArray[Any]]]:
             yield from _arrays(field, f"{prefix}{name}.")
         else:
             yield prefix + name, field
-
-
-def _option_axis(name: str) -> int | None:
-    if name in ("linear.weights", "linear.variances"):
-        return 1
-    by_option = ("counts", "totals", "window.losses", "forest.cells")
-    if name in by_option or (name.startswith("segments.") and not name.endswith("clocks")):
-        return -1
-    return None

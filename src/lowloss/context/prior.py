@@ -11,20 +11,20 @@ from numpy.typing import NDArray
 from lowloss.base.checks import Option
 from lowloss.base.errors import LowlossError
 from lowloss.base.units import Units
-from lowloss.compiled.jit import State, bind, bind_to
-from lowloss.compiled.memory import pack
-from lowloss.context.features import Features
+from lowloss.compiled.jit import State
+from lowloss.context.features import Features, check_kinds
 from lowloss.context.findings import ContextFindings, findings_of
-from lowloss.context.forest import COLUMN, LEAF, LEFT, RIGHT, TREES
-from lowloss.context.model import ContextModel
-from lowloss.models.belief import forecast_in
-from lowloss.models.forecast import new_forecast
-from lowloss.priors.base import Prior, as_prior, known_losses
+from lowloss.context.migration import from_format_1
+from lowloss.context.model import LEARNED, ContextModel
+from lowloss.context.tables import checked_rows, corrected, encoded
+from lowloss.models.prior import Levels
+from lowloss.priors.base import Prior, absorb, as_prior, known_losses
 from lowloss.table import LossTable
 
-_FORMAT = 1
+_FORMAT = 2
 # Context is learned from at most so many of a history's latest rounds.
 MAX_HISTORY = 50_000
+_WITH_BLANKS = ("linear.samples", "forest.columns", "forest.losses")
 _TYPES = ("<f8", "<f4", "<i8", "<i2")
 # No model is this large, but a small file could unpack to any size.
 _MOST_BYTES = 1 << 27
@@ -39,7 +39,7 @@ class WithContext(Prior):
     learned: Mapping[str, Any]
 
     def __init__(self, base: Prior, learned: Mapping[str, Any]) -> None:
-        if not isinstance(learned, Mapping) or learned.get("format") != _FORMAT:
+        if not isinstance(learned, Mapping) or learned.get("format") not in (1, _FORMAT):
             raise LowlossError("what it learned of context is in a form that this release lacks.")
         self._set(base=as_prior(base), learned=learned)
 
@@ -100,35 +100,24 @@ def taught(prior: Prior, history: LossTable, before: Prior | None = None) -> Pri
         raise refusal(before or prior)
     options, first = history.options, max(len(history) - MAX_HISTORY, 0)
     model = model_of(prior, options) or ContextModel(options)
-    features = Features()
-    features.kinds = {name: place.kind for name, place in model.layout.places.items()}
-    posterior, _ = pack((before or prior)._start(options, None))
-    base = new_forecast(len(options))
-    expect = bind_to(forecast_in, posterior, 0, base)
-    update = bind(type(posterior).update, posterior, 0, np.zeros(1, np.int64), np.zeros(1))
-    table, next_fit = known_losses(history), 32
-    for round in range(first, len(history)):
-        try:
-            context = features.checked(history.context[round])
-        except LowlossError as error:
-            raise LowlossError(f"round {round} of the history: {error}") from None
-        features.admit(context)
-        if len(seen := np.flatnonzero(~np.isnan(table[round]))):
-            losses = table[round, seen]
-            expect(round - first, base)
-            model.work.base[:] = base.usual
-            model.learn(context, 0, seen, losses)
-            update(posterior, round - first, seen, losses)
-            if model.reports >= next_fit:
-                model.refit(TREES // 4)
-                next_fit = model.reports * 4 // 3
-    model.refit()
+    table, counts = known_losses(history)[first:], history.counts
+    features = Features(kinds=model.layout.kinds())
+    contexts = checked_rows(history.context[first:], features, first, " of the history")
+    model.extend(features.kinds)
+    reported = np.logical_not(np.isnan(table).all(axis=1)).tolist()
+    rounds = encoded(
+        model, [c if known else None for c, known in zip(contexts, reported, strict=True)]
+    )
+    posterior = corrected(
+        (before or Levels())._start(options, None), model, *rounds, model.evidence
+    )
+    absorb(posterior, table, None if counts is None else counts[first:])
     return WithContext(prior._without_context, model_to_data(model))
 
 
 def model_to_data(model: ContextModel) -> dict[str, Any]:
     """JSON data that later releases can read."""
-    facts, arrays = model.save(exact=False)
+    facts, arrays = model.save(trees=False)
     return {"format": _FORMAT, **facts, "arrays": arrays_to_data(arrays)}
 
 
@@ -136,10 +125,17 @@ def model_from_data(data: Mapping[str, Any], options: tuple[Option, ...]) -> Con
     model = ContextModel(options)
     try:
         arrays = arrays_from_data(data["arrays"])
-        _check_trees(arrays["forest.nodes"], arrays["window.columns"].shape[1])
-        if arrays["forest.planted"].tolist() != [len(arrays["forest.nodes"])]:
-            raise ValueError("trees are missing")
-        model.load(dict(data), arrays)
+        check_kinds(dict(data["features"]))
+        if data["format"] == 1:
+            data, arrays = from_format_1(data, arrays).save(trees=False)
+        # Compiled code does not check its indices. None of these arrays holds any.
+        arrays = {name: arrays[name] for name in LEARNED}
+        for name, array in arrays.items():
+            if name not in _WITH_BLANKS and not np.isfinite(array).all():
+                raise ValueError(f"{name} is not finite")
+        if arrays["reports"].min() < 0:
+            raise ValueError("it has fewer than no reports")
+        model.load(data, arrays)
     except (IndexError, KeyError, TypeError, ValueError, zlib.error) as error:
         raise LowlossError(f"what the prior learned of context is damaged: {error}") from None
     return model
@@ -165,13 +161,3 @@ def arrays_from_data(data: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
             raise ValueError(f"it unpacks to more than {_MOST_BYTES:,} bytes")
         arrays[name] = np.frombuffer(unpacked, kind).reshape(shape)
     return arrays
-
-
-def _check_trees(nodes: NDArray[np.int16], columns: int) -> None:
-    """Compiled code does not check its indices, so a file's are checked here."""
-    size, column, links = nodes.shape[1], nodes[:, :, COLUMN], nodes[:, :, [LEFT, RIGHT]]
-    splits = (links > np.arange(size)[:, None]) & (links < size)
-    leaves = (links >= 0) & (links < size // 2 + size // 8)
-    linked = np.where((column == LEAF)[:, :, None], leaves, splits)
-    if not (linked.all() and ((column >= LEAF) & (column < columns)).all()):
-        raise ValueError("a tree points outside itself")

@@ -1,7 +1,7 @@
 """What is particular to a segment: all the requests that share one value of a category.
 
 Each segment has its own clock, which counts its reports. So a rare segment forgets as slowly, and
-is rechecked as cheaply, as a busy one.
+is rechecked as cheaply, as a busy one. By that clock, its outages begin and last as the model's do.
 """
 
 import math
@@ -11,168 +11,151 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lowloss.base.arrays import Floats, Ints, constant
-from lowloss.compiled.jit import state
-from lowloss.context.layout import EVERYONE, UNSEEN
-from lowloss.context.terms import SEGMENT, SEGMENT_SHARED
-from lowloss.models.outages import HAZARD, SEVERITY, YOUNGEST, lasting
+from lowloss.compiled.jit import kernel, state
+from lowloss.context.layout import Layout
+from lowloss.context.stack import MEMORY, SEGMENT
+from lowloss.context.tallies import COUNT, TOTAL, enter, narrow
+from lowloss.models.outages import HAZARD, YOUNGEST, lasting
 
-# Two Kalman filters, each with a level and an AR(1) wander. For each of the four: the variance
-# that is an option's own and that all share, in units of the noise's; and what a report leaves.
-_VARIANCES = constant([[0.1, 0.1], [0.1, 0.1], [0.3, 0.0], [0.5, 0.0]])
-_PERSISTENCE = constant([1.0, 0.98, 1.0, 0.8])
+# A segment has a tally that remembers each of these numbers of its reports.
+_MEMORIES = constant([MEMORY, 50.0, 5.0])
+# Once a segment has so many reports for each option, the doubt about one that was never seen there
+# is as large as its gap to the best.
+_COMMON = 4.0
 
-# A forecast counts as at least this: no failure is quite unheard of.
-_RAREST = 0.002
-# A segment is common once it has had this many reports for each option.
-_COMMON = 10
-# Outages here follow the model's law for total ones, with a segment's reports for ticks.
-_DOWN, _HAZARD = SEVERITY, HAZARD
-
-
-@state()
-class Effects(NamedTuple):
-    """Levels and wanders, which add up over a request's segments."""
-
-    means: NDArray[np.float32]  # rows × 4 × (options, then what they share)
-    variances: NDArray[np.float32]
-
-    def forecast(self, rows: Ints, terms: Floats, doubts: Floats) -> None:
-        d, share = terms.shape[1], 1 / max(len(rows) - 1, 1)
-        for row in rows[1:]:
-            if row != UNSEEN:
-                shared = (self.means[row, 0, d] + self.means[row, 1, d]) * math.sqrt(share)
-                for i in range(d):
-                    terms[SEGMENT_SHARED, i] += shared
-                    for k in range(len(_PERSISTENCE)):
-                        terms[SEGMENT + k, i] += self.means[row, k, i] * math.sqrt(share)
-                        doubts[SEGMENT + k, i] += self.variances[row, k, i] * share
-
-    def learn(self, rows: Ints, option: int, excess: float, noise: float) -> None:
-        """Learn that `option` lost `excess` more than usual. Every category weighs the same."""
-        shared, loading = self.means.shape[2] - 1, 1 / math.sqrt(max(len(rows) - 1, 1))
-        for level in (0, 2):
-            error, spread = excess, noise
-            for row in rows[1:]:
-                for k in range(level, level + 2 * (row != UNSEEN)):
-                    for owner in (option, shared):
-                        error -= loading * self.means[row, k, owner]
-                        spread += loading**2 * self.variances[row, k, owner]
-            for row in rows[1:]:
-                for k in range(level, level + 2 * (row != UNSEEN)):
-                    for owner in (option, shared):
-                        gain = loading * self.variances[row, k, owner]
-                        self.means[row, k, owner] += gain * error / spread
-                        self.variances[row, k, owner] -= gain * gain / spread
-
-    def advance(self, row: int) -> None:
-        shared = self.means.shape[2] - 1
-        for k in (1, 3):
-            kept = _PERSISTENCE[k]
-            for owner in range(shared + 1):
-                prior = _VARIANCES[k, int(owner == shared)]
-                # Arithmetic on subnormal numbers is slow, so a mean stops fading before them.
-                faded = self.means[row, k, owner] * kept
-                self.means[row, k, owner] = faded if abs(faded) > 1e-30 else 0
-                self.variances[row, k, owner] += (prior - self.variances[row, k, owner]) * (
-                    1 - kept * kept
-                )
-
-
-@state()
-class LocalOutages(NamedTuple):
-    """The chance that each option is down in each segment, or for EVERYONE.
-
-    These explanations compete. Failures that come from one segment, between successes from
-    others, go to that segment; failures from all over go to everyone.
-    """
-
-    chances: NDArray[np.float32]  # rows × options, as of the option's last report there
-    first: Ints  # rows × options: the segment's clock at the start of the present run of failures
-    last: Ints  # and at the last report
-    numbers: Ints  # the latest decision in that run
-    tries: Ints  # the option's reports there
-    clocks: Ints  # one a row
-
-    def chance(self, row: int, option: int) -> float:
-        """The chance that an outage is going on now."""
-        chance, last = float(self.chances[row, option]), self.last[row, option]
-        if chance < _HAZARD:
-            return 0.0
-        return chance * lasting(last - self.first[row, option], self.clocks[row] - last, YOUNGEST)
-
-    def likeliest(self, rows: Ints, option: int, everyone: float) -> tuple[float, float, float]:
-        """The likeliest outage on such a request: its `down`, `recovery` and `idle`.
-
-        One for all requests counts with the weight `everyone`.
-        """
-        down, recovery, idle = 0.0, 0.0, 0.0
-        for row in rows:
-            chance = 0.0 if row == UNSEEN else self.chance(row, option)
-            chance *= everyone if row == EVERYONE else 1.0
-            if chance > down:
-                down, idle = chance, float(self.clocks[row] - self.last[row, option])
-                recovery = 1 / (self.clocks[row] - self.first[row, option] + YOUNGEST)
-                if row == EVERYONE:
-                    # Options share the requests, so only some ticks would gain by its return.
-                    idle, recovery = idle / self.last.shape[1], recovery * self.last.shape[1]
-        return down, recovery, idle
-
-    def novelty(self, rows: Ints, option: int) -> float:
-        """From 1 down to 0: how little `option` was seen in any common one of these segments."""
-        most = 0.0
-        for row in rows[1:]:
-            if row != UNSEEN and self.clocks[row] > _COMMON * self.last.shape[1]:
-                most = max(most, 1 / (1.0 + self.tries[row, option]) ** 2)
-        return most
-
-    def before(self, row: int, option: int, hazard: float) -> float:
-        lasted = self.chance(row, option)
-        return lasted + hazard * (1 - lasted)
-
-    def learn(
-        self, rows: Ints, number: int, option: int, loss: float, usual: float
-    ) -> tuple[float, float]:
-        """Bayes's rule. Returns the chances of an outage for everyone, and in the segments."""
-        usual = min(max(usual, _RAREST), _DOWN)
-        ratio = (_DOWN / usual) ** loss * ((1 - _DOWN) / (1 - usual)) ** (1 - loss)
-        hazard, calm = _HAZARD / max(len(rows) - 1, 1), 1.0
-        for row in rows:
-            if row != UNSEEN:
-                calm *= 1 - self.before(row, option, _HAZARD if row == EVERYONE else hazard)
-        factor, local = ratio / (calm + (1 - calm) * ratio), 0.0
-        for row in rows:
-            if row != UNSEEN:
-                self.tries[row, option] += 1
-            # Failures are often reported sooner than the successes that went out before them.
-            if row != UNSEEN and (ratio >= 1 or number >= self.numbers[row, option]):
-                chance = self.before(row, option, _HAZARD if row == EVERYONE else hazard) * factor
-                if ratio < 1 or self.chances[row, option] < _HAZARD:
-                    self.first[row, option] = self.clocks[row]
-                if ratio >= 1:
-                    self.numbers[row, option] = max(number, self.numbers[row, option])
-                self.chances[row, option], self.last[row, option] = chance, self.clocks[row]
-                if row != EVERYONE:
-                    local += chance * (1 - local)
-        return float(self.chances[EVERYONE, option]), local
+# What is kept of an option's run of failures in a segment: the chance that it is an outage, the
+# segment's clock at its first and its latest failure, and the latest decision in it.
+CHANCE, FIRST, LAST, NUMBER = range(4)
 
 
 @state()
 class Segments(NamedTuple):
-    effects: Effects
-    outages: LocalOutages
+    """One row a segment. Row 0 stays empty, and stands for any that was never reported."""
 
-    def advance(self, rows: Ints) -> None:
-        """End a report."""
-        for row in rows:
-            if row != UNSEEN:
-                self.outages.clocks[row] += 1
-                self.effects.advance(row)
+    sources: Ints  # where each category's row lies in a request
+    tallies: NDArray[np.float32]  # rows × memories × tally
+    runs: Floats  # rows × options × (CHANCE, FIRST, LAST, NUMBER)
+    clocks: Floats
+    rows: Ints  # scratch: those of the request in hand
+    found: Ints  # one cell: how many those are
+
+    def down(self, row: int, option: int) -> float:
+        """The chance that an outage that was seen goes on."""
+        run = self.runs[row, option]
+        age, idle = run[LAST] - run[FIRST], self.clocks[row] - run[LAST]
+        return float(run[CHANCE] * lasting(age, idle, YOUNGEST)) if run[CHANCE] else 0.0
 
 
-def new_segments(rows: int, d: int) -> Segments:
-    variances = np.empty((rows, len(_VARIANCES), d + 1), np.float32)
-    variances[:, :, :d], variances[:, :, d] = _VARIANCES[:, :1], _VARIANCES[:, 1]
-    first, last, numbers, tries = (np.zeros((rows, d), np.int64) for _ in range(4))
-    chances, clocks = np.zeros((rows, d), np.float32), np.zeros(rows, np.int64)
-    outages = LocalOutages(chances, first, last, numbers, tries, clocks)
-    return Segments(Effects(0 * variances, variances), outages)
+def new_segments(d: int, layout: Layout, rows: int) -> Segments:
+    sources = constant([place.start + 1 for place in layout.categories.values()], np.int64)
+    return Segments(
+        sources=sources,
+        tallies=np.zeros((rows, len(_MEMORIES), 2, d), np.float32),
+        runs=np.zeros((rows, d, 4)),
+        clocks=np.zeros(rows),
+        rows=np.zeros(len(sources), np.int64),
+        found=np.zeros(1, np.int64),
+    )
+
+
+@kernel
+def find(segments: Segments, request: Floats, reported: bool) -> None:
+    """Write the `rows` of a request. A new segment takes its row only once it is `reported`."""
+    count = 0
+    for source in segments.sources:
+        if not math.isnan(request[source]):
+            row = int(request[source])
+            if row < 0 and reported:
+                row = -row
+                segments.tallies[row], segments.runs[row], segments.clocks[row] = 0, 0, 0
+            segments.rows[count] = max(row, 0)
+            count += 1
+    segments.found[0] = count
+
+
+@kernel
+def forecast(
+    segments: Segments, usual: Floats, estimates: Floats, terms: Floats, doubts: Floats
+) -> None:
+    """Add each term's mean over the request's segments. `estimates` is scratch."""
+    for row in segments.rows[: segments.found[0]]:
+        for i in range(len(usual)):
+            estimates[i] = usual[i]
+        for k in range(len(_MEMORIES)):
+            tally, share = segments.tallies[row, k], 1 / segments.found[0]
+            narrow(tally, share, estimates, terms[SEGMENT + k], doubts[SEGMENT + k])
+
+
+@kernel
+def neglect(segments: Segments, option: int) -> float:
+    """An option may be the best where it was hardly seen. This is that doubt, in squared gaps.
+
+    So every option is tried in a segment, a number of times that grows as the fourth root of its
+    reports.
+    """
+    most, d = 0.0, segments.runs.shape[1]
+    for row in segments.rows[: segments.found[0]]:
+        seen = 1.0 + segments.tallies[row, 0, COUNT, option]
+        most = max(most, min(segments.clocks[row], MEMORY) / (_COMMON * d * (seen * seen) ** 2))
+    return most
+
+
+@kernel
+def likeliest_outage(segments: Segments, option: int) -> tuple[float, float, float]:
+    """Its `down`, `recovery` and `idle`, as in a `Forecast`."""
+    down, recovery, idle = 0.0, 0.0, 0.0
+    for row in segments.rows[: segments.found[0]]:
+        chance = segments.down(row, option)
+        if chance > down:
+            run, now = segments.runs[row, option], segments.clocks[row]
+            down, recovery, idle = chance, 1 / (now - run[FIRST] + YOUNGEST), now - run[LAST]
+    return down, recovery, idle
+
+
+@kernel
+def weigh_failure(segments: Segments, option: int, number: int, otherwise: float) -> float:
+    """The chance that a segment's outage made decision `number` fail, by Bayes's rule.
+
+    `otherwise` is the chance of that failure with no such outage.
+    """
+    rows, up = segments.rows[: segments.found[0]], 1.0
+    for row in rows:
+        up *= (1 - segments.down(row, option)) * (1 - HAZARD / len(rows))
+    failing = 1 - up + up * otherwise
+    for row in rows:
+        run, down = segments.runs[row, option], segments.down(row, option)
+        begun = (1 - down) * HAZARD / len(rows)
+        if begun > down:
+            run[FIRST] = segments.clocks[row]
+        run[CHANCE], run[LAST] = (down + begun) / failing, segments.clocks[row]
+        run[NUMBER] = max(run[NUMBER], number)
+    return (1 - up) / failing
+
+
+@kernel
+def end_outages(segments: Segments, option: int, number: int) -> None:
+    """Decision `number` did not fail."""
+    for row in segments.rows[: segments.found[0]]:
+        # Failures are often reported sooner than the successes that went out before them.
+        if number >= segments.runs[row, option, NUMBER]:
+            segments.runs[row, option, CHANCE] = 0
+
+
+@kernel
+def learn(segments: Segments, option: int, loss: float) -> None:
+    for row in segments.rows[: segments.found[0]]:
+        for k in range(len(_MEMORIES)):
+            enter(segments.tallies[row, k], option, loss)
+
+
+@kernel
+def advance(segments: Segments) -> None:
+    """End a report."""
+    for row in segments.rows[: segments.found[0]]:
+        segments.clocks[row] += 1
+        for k in range(len(_MEMORIES)):
+            tally, kept = segments.tallies[row, k], 1 - 1 / _MEMORIES[k]
+            for i in range(tally.shape[1]):
+                # What is added keeps them above the subnormal numbers, which are slow.
+                tally[COUNT, i] = tally[COUNT, i] * kept + 1e-30
+                tally[TOTAL, i] = tally[TOTAL, i] * kept + 1e-30

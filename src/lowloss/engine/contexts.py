@@ -7,10 +7,10 @@ import numpy as np
 from lowloss.base.arrays import Floats
 from lowloss.base.checks import Option
 from lowloss.context.features import Context, Features
-from lowloss.context.growing import Fit
 from lowloss.context.model import ContextModel, check_size
 from lowloss.context.prior import refusal
 from lowloss.engine.learner import Learner
+from lowloss.models.forecast import SEEMS_DOWN, SHIFT
 from lowloss.policies.base import Policy
 from lowloss.priors.base import OUTLOOK, Prior
 
@@ -47,9 +47,11 @@ class Contexts:
         """Go on with `learner`, and with `model` if one is given."""
         self.learner, self.model = learner, model or self.model
         if model is not None:
-            self.features.kinds |= {name: at.kind for name, at in model.layout.places.items()}
+            self.features.kinds |= model.layout.kinds()
         if self.model is not None and self.model.options != learner.options:
             self.model = self.model.over(learner.options)
+        if self.model is not None:
+            self.model.extend(self.features.kinds)
         self._corrects = is_corrected(learner.setting.prior, learner.policy)
         self._corrected, d = True, len(learner.options)  # whether `particulars` may be filled
         self._free, self._seen, self._losses = np.zeros(d), np.zeros(d, np.int64), np.zeros(d)
@@ -73,8 +75,7 @@ class Contexts:
         if learner.request is not None:
             learner.request.features = context
         elif context is not None and self._corrects and self.model is not None:
-            self._forecast_for(self.model, self.features.settled(context), round)
-            self.model.particulars(learner.forecaster.particulars)
+            self._forecast_for(self.model, context, round, learner.forecaster.evidence)
             corrected = True
         if self._corrected and not corrected:
             learner.forecaster.particulars[:] = 0
@@ -86,9 +87,8 @@ class Contexts:
         """Each option's expected loss on this request."""
         if context is None or not self._corrects or self.model is None:
             return self.learner.expected(round)
-        self._forecast_for(self.model, self.features.settled(context), round)
-        self.model.particulars(particulars := np.zeros_like(self.learner.forecaster.particulars))
-        return self.learner.forecaster.forecast(round, particulars).mean
+        self._forecast_for(self.model, context, round, self.model.evidence)
+        return self.learner.forecaster.forecast(round, self.model.evidence[SHIFT:SEEMS_DOWN]).mean
 
     def deciding_features(self, context: Context, round: int) -> list[str]:
         """Up to three features whose absence would most change the gaps between the options."""
@@ -113,26 +113,14 @@ class Contexts:
         lacking: int = 0,
     ) -> bool:
         """`Learner.learn`. The learner is not told of failures that were one segment's alone."""
-        learner, (last, moment), self._forecast = self.learner, self._forecast, (None, 0)
+        learner = self.learner
         if context is not None:
+            if self._corrects:
+                outcomes = self._correct(context, round, number, outcomes)
             self.features.count(context)
-        if context is not None and self._corrects:
-            context = self.features.settled(context)
-            if self.model is None:
-                self.model = ContextModel(learner.options)
-            model, index = self.model, learner.index
-            fresh = last is context and moment == self._moment(round)
-            # Sorted, so that the order in which a report lists its options is of no account.
-            known = sorted([index[option] for option in outcomes if option in index])
-            for k, i in enumerate(known):
-                self._seen[k] = i
-                self._losses[k] = learner.to_loss(outcomes[learner.options[i]])
-            if not fresh:
-                model.work.base[:] = learner.forecaster.usual(round)
-            seen, losses = self._seen[: len(known)], self._losses[: len(known)]
-            if model.learn(context, number, seen, losses, forecast=not fresh):
-                local = {learner.options[i] for i in seen[model.work.local[: len(seen)]]}
-                outcomes = {option: x for option, x in outcomes.items() if option not in local}
+            if self.model is not None and len(self.features.kinds) > len(self.model.layout.places):
+                self.model.extend(self.features.kinds)
+        self._forecast = None, 0
         if learner.request is not None:
             learner.request.features = context
         return learner.learn(round, number, chosen, outcomes, counts, lacking)
@@ -140,19 +128,28 @@ class Contexts:
     def copy_of_model(self) -> ContextModel | None:
         return None if self.model is None else self.model.over(self.model.options)
 
-    def install(self, fit: Fit) -> None:
-        if self.model is not None:
-            self.model.install(fit)
-            self._forecast = None, 0
+    def _correct(
+        self, context: Context, round: int, number: int, outcomes: Mapping[Option, float]
+    ) -> Mapping[Option, float]:
+        """Teach the model of context. Returns the outcomes that are the learner's to know."""
+        learner, index = self.learner, self.learner.index
+        if (model := self.model) is None:
+            model = self.model = ContextModel(learner.options)
+            model.extend(self.features.kinds)
+        if self._forecast[0] is not context or self._forecast[1] != self._moment(round):
+            self._forecast_for(model, context, round, model.evidence)
+        # Sorted, so that the order in which a report lists its options is of no account.
+        known = sorted([index[option] for option in outcomes if option in index])
+        for k, i in enumerate(known):
+            self._seen[k], self._losses[k] = i, learner.to_loss(outcomes[learner.options[i]])
+        if not model.learn(context, number, self._seen[: len(known)], self._losses[: len(known)]):
+            return outcomes
+        local = {learner.options[i] for k, i in enumerate(known) if model.state.work.local[k]}
+        return {option: x for option, x in outcomes.items() if option not in local}
 
-    def keep_fitted(self) -> None:
-        """Install each fit at the report at which a seeded agent does."""
-        if self.model is not None and (fit := self.model.fit_if_due(wait=True)) is not None:
-            self.install(fit)
-
-    def _forecast_for(self, model: ContextModel, context: Context, round: int) -> None:
-        model.work.base[:] = self.learner.forecaster.usual(round)
-        model.forecast(context)
+    def _forecast_for(self, model: ContextModel, context: Context, round: int, out: Floats) -> None:
+        self.learner.forecaster.write(round, model.state.base)
+        model.forecast(context, out)
         self._forecast = context, self._moment(round)
 
     def _moment(self, round: int) -> tuple[int, int]:

@@ -32,27 +32,31 @@ class Forecaster:
     ) -> None:
         self._actions, self._options, self._refresh = player.actions, options, refresh
         self.active, d = len(player.evidence) > 0, len(options)
-        self._evidence = player.evidence if self.active else np.zeros((EVIDENCE_ROWS, d))
+        self.evidence = player.evidence if self.active else np.zeros((EVIDENCE_ROWS, d))
         # Its owner writes these rows of `models.forecast`: those of open requests, and of context.
-        self.pending, self.particulars, flags = np.split(self._evidence, [SHIFT, SEEMS_DOWN])
+        self.pending, self.particulars, flags = np.split(self.evidence, [SHIFT, SEEMS_DOWN])
         self._flags = flags[0].data
         if self.active:
             self._view = new_forecast(d)
             self._forecast = bind_to(forecast_in, player.posterior, 0, self._view)
-            bind(add_evidence, self._view, self._evidence)  # now, and not in traffic
+            bind(add_evidence, self._view, self.evidence)  # now, and not in traffic
 
     def usual(self, round: int) -> Floats:
         """What the model alone expects of each option while it is up, until the next call."""
-        self._forecast(self._refresh(round), self._view)
+        self.write(round, self._view)
         return self._view.usual
+
+    def write(self, round: int, out: Forecast) -> None:
+        """The model's own forecast, before any evidence."""
+        self._forecast(self._refresh(round), out)
 
     def forecast(self, round: int, particulars: Floats | None = None) -> Forecast:
         """The model's forecast, with what is `pending`."""
         self.usual(round)
-        forecast, evidence = Forecast._make(map(np.copy, self._view)), self._evidence.copy()
+        forecast, evidence = Forecast._make(map(np.copy, self._view)), self.evidence.copy()
         evidence[SHIFT:SEEMS_DOWN] = 0 if particulars is None else particulars
         add_evidence(forecast, evidence)
-        self._evidence[SEEMS_DOWN] = evidence[SEEMS_DOWN]
+        self.evidence[SEEMS_DOWN] = evidence[SEEMS_DOWN]
         return forecast
 
     def seeming_down(self) -> tuple[Option, ...]:

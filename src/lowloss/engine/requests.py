@@ -1,106 +1,73 @@
-"""Replaying a table whose rounds have context.
-
-Features are Python objects, and trees are fitted along the way, so this loop is not compiled. It
-drives the learner as an agent does, and run 0 chooses as an agent with the same seed.
-"""
+"""Replaying a table whose rounds have context. Run 0 chooses as an agent with the same seed."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from lowloss.base.arrays import Floats, constant
+from lowloss.base.arrays import Floats, Ints, Mask
 from lowloss.base.checks import Option
-from lowloss.base.errors import LowlossError
-from lowloss.base.units import Units
-from lowloss.compiled.jit import bind
+from lowloss.compiled.jit import plain_state
 from lowloss.context.features import Context, Features
+from lowloss.context.model import ContextModel
 from lowloss.context.prior import model_of
-from lowloss.engine.contexts import Contexts
-from lowloss.engine.job import Job, Tick
-from lowloss.engine.learner import Learner
-from lowloss.engine.loop import Tally
-from lowloss.feedback import Revealer
+from lowloss.context.tables import checked_rows, corrected, encoded
+from lowloss.engine.job import Job
+from lowloss.engine.loop import Game
+from lowloss.policies.base import Chooser, Law, Turn
 from lowloss.priors.base import Prior
-
-_TICK = 256  # rounds between calls of `tick`
 
 
 def checked_contexts(
     given: Iterable[Mapping[str, Any] | None], prior: Prior | None, options: tuple[Option, ...]
 ) -> tuple[Context | None, ...]:
     """Each round's context as plain data, which agree with each other and with the prior."""
-    features, contexts = Features(), []
-    if (model := model_of(prior, options)) is not None:
-        features.kinds = {name: place.kind for name, place in model.layout.places.items()}
-    for round, each in enumerate(given):
-        try:
-            features.admit(context := features.checked(each or {}))
-        except LowlossError as error:
-            raise LowlossError(f"round {round}: {error}") from None
-        contexts.append(context or None)
-    return tuple(contexts)
+    model = model_of(prior, options)
+    return tuple(checked_rows(given, Features(kinds=model.layout.kinds() if model else {})))
 
 
 @dataclass(frozen=True)
 class ContextJob(Job):
     contexts: tuple[Context | None, ...]
 
-    def prepare(self) -> bool:
-        if self.setting.feedback.law is not None:
-            raise LowlossError("a table with context cannot be replayed under a RandomGraph.")
-        Learner(self.policy, self.setting, Units())
-        return False
+    def start(self) -> Game:
+        game = super().start()
+        if self.policy._reads_context:
+            player = game.player._replace(policy=Told(game.player.policy, self.contexts))
+        else:
+            evidence = game.player.evidence
+            posterior = corrected(game.player.posterior, *self._encoded, evidence)
+            player = game.player._replace(posterior=posterior)
+        return game._replace(player=player)
 
-    def play(self, runs: range, tick: Tick) -> Tally:
-        assert isinstance(self.truth, np.ndarray)
-        marks, d = len(self.checkpoints), self.truth.shape[1]
-        tally = Tally(
-            constant(self.checkpoints, np.int64),
-            np.zeros((len(runs), marks)),
-            np.tile(self._best_losses(self.truth), (len(runs), 1)),
-            np.zeros((marks, d), np.int64),
-            np.zeros(3, np.int64),
-        )
-        for row, run in enumerate(runs):
-            self._play_one(self.truth, run, tally.loss[row], tally, tick)
-        return tally
-
-    def _play_one(self, table: Floats, run: int, curve: Floats, tally: Tally, tick: Tick) -> None:
-        learner = Learner(self.policy, self.setting, Units())
-        learner.run, options, d = run, learner.options, len(learner.options)
-        contexts = Contexts(learner)
-        contexts.attach(learner, model_of(self.setting.prior, options))
-        feedback, seen = self.setting.feedback.start(d), np.zeros(d, np.int64)
-        reveal = bind(Revealer.reveal, feedback, 0, learner.offer, seen, 0)
-        total, mark = 0.0, 0
+    @cached_property
+    def _encoded(self) -> tuple[ContextModel, Floats, Mask]:
+        """A feature is a blank until it has settled, as it is for an agent."""
+        options = self.setting.actions.options
+        model = model_of(self.setting.prior, options) or ContextModel(options)
+        features, settled = Features(kinds=model.layout.kinds()), list(self.contexts)
         for round, context in enumerate(self.contexts):
-            if self.available is not None:
-                learner.restrict(self.available[round])
-            contexts.present(context, round)
-            chosen = learner.choose(self.key, round, round)
-            row = table[round].tolist()
-            for k, option in enumerate(chosen):
-                seen[k] = i = learner.index[option]
-                total += row[i]
-                tally.picks[mark, i] += 1
-            count = reveal(feedback, round, learner.offer, seen, len(chosen))
-            losses = {options[i]: row[i] for i in seen[:count].tolist()}
-            if not contexts.learn(context, round, round, chosen, losses):
-                raise LowlossError(f"round {round}: {losses} is impossible under the prior.")
-            contexts.keep_fitted()
-            if learner.timeline is not None:
-                learner.timeline.tidy(None)
-            if round + 1 == self.checkpoints[mark]:
-                curve[mark], mark = total, mark + 1
-            if (round + 1) % _TICK == 0:
-                tick(_TICK)
-        tick(self.horizon % _TICK)
+            if context is not None and not context.keys() <= features.kinds.keys():
+                settled[round] = {name: context[name] for name in context.keys() & features.kinds}
+                features.count(context)
+                model.extend(features.kinds)
+        return model, *encoded(model, settled)
 
-    def _best_losses(self, table: Floats) -> Floats:
-        """The best fixed action's loss at each checkpoint."""
-        learner, everything = Learner(self.policy, self.setting, Units()), np.ones(table.shape[1])
-        starts = np.r_[0, self.checkpoints[:-1]]
-        sums = np.add.reduceat(table, starts).cumsum(axis=0)
-        return np.array([row[learner.cheapest(everything > 0, row)].sum() for row in sums])
+
+@plain_state(Chooser)
+class Told(NamedTuple):
+    """A policy that reads each round's features itself."""
+
+    policy: Chooser
+    contexts: tuple[Context | None, ...]
+
+    def choose(self, turn: Turn, action: Ints) -> int:
+        turn.context.features = self.contexts[turn.round]
+        return self.policy.choose(turn, action)
+
+    def weigh(self, turn: Turn, action: Ints, law: Law) -> int:
+        turn.context.features = self.contexts[turn.round]
+        return self.policy.weigh(turn, action, law)
+
+    def learn(self, turn: Turn, seen: Ints, losses: Floats, size: int) -> None:
+        self.policy.learn(turn, seen, losses, size)

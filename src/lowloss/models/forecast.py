@@ -13,17 +13,14 @@ from lowloss.compiled.jit import kernel, state
 # it takes, and their loss. Then its `recovery` and `idle`, as below, and how many of the open
 # requests may yet be answered in the usual time.
 OPEN_DOWN, OPEN_SHARE, OPEN_LOSS, OPEN_RECOVERY, OPEN_IDLE, OPEN_AWAITED = range(6)
-# From the request's context: what it adds to the usual loss, how far it counts, from 0 to 1, and
-# the variance of its own doubt. Then an outage in the request's segment, as
-# `down`, `recovery` and `idle` below.
-SHIFT, EXPLAINED, VARIANCE, LOCAL_DOWN, LOCAL_RECOVERY, LOCAL_IDLE = range(6, 12)
+# From the request's context: what it adds to the usual loss; the share of the model's doubt that it
+# puts down to the mix of requests; the variance of its own doubt, and how long that `lasts`. Then
+# an outage in the request's segment, as `down`, `recovery` and `idle` below.
+SHIFT, EXPLAINED, VARIANCE, LASTS, LOCAL_DOWN, LOCAL_RECOVERY, LOCAL_IDLE = range(6, 13)
 # `add_evidence` writes this one, for people to read: 1 where an option seems down.
-SEEMS_DOWN = 12
-EVIDENCE_ROWS = 13
+SEEMS_DOWN = 13
+EVIDENCE_ROWS = 14
 
-# Where context counts in full, this share of the model's doubt is put down to the mix of requests.
-# What is learned of context is taken to hold for so many ticks.
-_MOST_EXPLAINED, _CONTEXT_LASTS = 0.7, 2000.0
 # An option seems down if that was so likely when it was last seen. No choice depends on it.
 _SURE = 0.9
 
@@ -53,9 +50,7 @@ def new_forecast(d: int) -> Forecast:
 def add_evidence(forecast: Forecast, evidence: Floats) -> None:
     """Allow for what is known of one decision alone, and work out `mean`."""
     for i in range(len(forecast.mean)):
-        # Where context counts, it judges outages itself: a run of hard requests is none.
-        explained = evidence[EXPLAINED, i]
-        usual, down = forecast.usual[i], forecast.down[i] * (1 - explained)
+        usual, down = forecast.usual[i], forecast.down[i]
         worse = evidence[OPEN_SHARE, i] * (evidence[OPEN_LOSS, i] - usual)
         if evidence[OPEN_DOWN, i] * worse > max(down * (forecast.down_loss[i] - usual), 0.0):
             down, forecast.down_loss[i] = evidence[OPEN_DOWN, i], usual + worse
@@ -68,11 +63,11 @@ def add_evidence(forecast: Forecast, evidence: Floats) -> None:
                 evidence[LOCAL_IDLE, i],
             )
         usual += evidence[SHIFT, i]
-        if explained or evidence[VARIANCE, i]:
-            kept = (forecast.doubt[i] * (1 - _MOST_EXPLAINED * explained)) ** 2
-            share = evidence[VARIANCE, i] / (kept + evidence[VARIANCE, i] + 1e-300)
+        if evidence[VARIANCE, i]:
+            kept = (forecast.doubt[i] * (1 - evidence[EXPLAINED, i])) ** 2
+            share = evidence[VARIANCE, i] / (kept + evidence[VARIANCE, i])
             forecast.doubt[i] = math.sqrt(kept + evidence[VARIANCE, i])
-            forecast.lasts[i] += share * (_CONTEXT_LASTS - forecast.lasts[i])
+            forecast.lasts[i] += share * (evidence[LASTS, i] - forecast.lasts[i])
         forecast.usual[i], forecast.down[i] = usual, down
         forecast.down_loss[i] = max(forecast.down_loss[i], usual)
         forecast.mean[i] = min(max(usual + down * (forecast.down_loss[i] - usual), 0.0), 1.0)

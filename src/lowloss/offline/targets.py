@@ -193,6 +193,5 @@ class _Follower:
             round = int(self.book.rounds[origin])
             if not self.contexts.learn(self.features[origin], round, origin, (), losses):
                 raise LowlossError(f"round {round}: {losses} is impossible under the prior.")
-            self.contexts.keep_fitted()
         if learner.timeline is not None:
             learner.timeline.tidy(None)

@@ -174,7 +174,7 @@ class Cancelled(Event):
 
 
 class Fitted(Event, kw_only=True):
-    """New trees for context."""
+    """Trees for context, in a record of format 2. They are now grown from the reports."""
 
     kind = "fitted"
 

@@ -1,27 +1,14 @@
-"""Keeping an agent's model of context fitted, and in step with its changes."""
+"""Keeping an agent's model of context in step with its changes."""
 
 from lowloss.agent.ledger.totals import RECENT_DECISIONS
 from lowloss.agent.state import AgentState
 from lowloss.base.errors import LowlossError
 from lowloss.context.model import check_size
-from lowloss.context.prior import arrays_to_data, model_of
+from lowloss.context.prior import model_of
 from lowloss.engine.contexts import uses_context
 from lowloss.engine.learner import Learner
 from lowloss.priors.base import Prior
-from lowloss.store.events import Begun, Fitted
-
-
-def fit_if_due(state: AgentState) -> None:
-    """After any lesson: start fitting trees in the background, or put a finished fit on record.
-
-    Other workers then take these very trees, whatever they would have fitted themselves. An agent
-    with a seed waits for a fit that is due, so that its choices can be repeated. Where decisions
-    share pools, as in the service, no seed fixes them, so it does not wait.
-    """
-    model, wait = state.contexts.model, state.founding.seeded and not state.record.reuses_pools
-    if model is not None and (fit := model.fit_if_due(wait)) is not None:
-        trees = fit if state.record.store is None else arrays_to_data(fit._asdict())
-        state.apply(Fitted(number=state.totals.number, time=state.clock.time, trees=trees))
+from lowloss.store.events import Begun
 
 
 def check_change(state: AgentState, learner: Learner, prior: Prior | None) -> None:

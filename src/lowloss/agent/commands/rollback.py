@@ -77,7 +77,6 @@ class Rollback:
         outcomes, counts = dict(told.outcomes), dict(told.counts)
         context = self._context_of(told.number)
         self._contexts.learn(context, told.round, told.number, (), outcomes, counts, told.lacking)
-        self._contexts.keep_fitted()
 
     def _context_of(self, number: int) -> Context | None:
         """A request's features, if what context had learned is being rolled back too."""

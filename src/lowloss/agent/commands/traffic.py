@@ -9,7 +9,6 @@ from typing import Any
 
 from lowloss.agent.choice.decision import Decision
 from lowloss.agent.commands import keys
-from lowloss.agent.commands.contexts import fit_if_due
 from lowloss.agent.commands.requests import Terms, describe, familiar
 from lowloss.agent.commands.timing import date, expire, heed
 from lowloss.agent.ledger.parts import checked_report
@@ -67,8 +66,6 @@ def choose(
     may_pool = state.record.reuses_pools
     chances = state.pipeline.decide(event, offer, time, state.stream, may_pool, actions)
     state.apply(event)
-    if state.contexts.model is not None:
-        fit_if_due(state)  # Decisions that expired may have taught it.
     return decision_of(state, event, chances)
 
 
@@ -102,8 +99,6 @@ def observe(
         parts=tuple(parts.items()) if parts else (),
     )
     state.apply(event)
-    if state.contexts.model is not None:
-        fit_if_due(state)
 
 
 def record(
@@ -130,7 +125,6 @@ def record(
         return
     date(state, event, at)
     state.apply(event)
-    fit_if_due(state)
 
 
 def cancel(state: AgentState, decision_id: str, waited: float | None = None) -> None:
@@ -140,7 +134,6 @@ def cancel(state: AgentState, decision_id: str, waited: float | None = None) -> 
         raise LowlossError(f"decision {decision_id} was already reported in full.")
     if request.status == OPEN:
         state.apply(Cancelled(number=request.number, time=state.clock.present(), waited=waited))
-        fit_if_due(state)
 
 
 def probabilities(
