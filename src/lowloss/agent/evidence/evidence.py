@@ -19,7 +19,7 @@ import numpy as np
 from lowloss.agent.evidence import cohorts, delays, trouble
 from lowloss.agent.evidence.trouble import Trouble
 from lowloss.agent.ledger.ledger import Ledger
-from lowloss.agent.ledger.requests import Request, Requests
+from lowloss.agent.ledger.requests import Outdated, Request, Requests
 from lowloss.base.checks import Option
 from lowloss.compiled.jit import bind_to
 from lowloss.context.prior import arrays_from_data, arrays_to_data
@@ -118,8 +118,7 @@ class Evidence:
         latest = self._now(time) - self._wait() if patient else np.inf
         while (number := marks.held.first()) is not None and len(due) < _AT_ONCE:
             if (request := requests.find(number)) is None:
-                marks.held.remove(number)
-                continue
+                raise Outdated(f"decision {number:,} was pruned since the last snapshot")
             if self._sent_at(request) >= latest:
                 break
             self.release(request)
