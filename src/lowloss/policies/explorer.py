@@ -19,7 +19,14 @@ from lowloss.actions.base import Minimizer
 from lowloss.base.arrays import Floats, Ints, Mask
 from lowloss.compiled.jit import State, inlined, kernel, state
 from lowloss.compiled.random import Rng
-from lowloss.models.forecast import OPEN_AWAITED, OPEN_DOWN, Forecast, add_evidence, new_forecast
+from lowloss.models.forecast import (
+    OPEN_AWAITED,
+    OPEN_DOWN,
+    VARIANCE,
+    Forecast,
+    add_evidence,
+    new_forecast,
+)
 from lowloss.models.outages import YOUNGEST, span_of
 from lowloss.policies.base import AWAITED, Chooser, Law, Turn
 from lowloss.priors.base import Posterior
@@ -36,7 +43,7 @@ _WARY = 0.5
 
 def exploring(sampler: State, recheck: float, d: int, m: int) -> State:
     """A `Chooser` whose rechecks cost at most `recheck` times what is at stake in m choices."""
-    scores = ScoreDraws._make([new_forecast(d), *np.zeros((5, d)), np.zeros(1)])
+    scores = ScoreDraws._make([new_forecast(d), *np.zeros((6, d)), np.zeros(1)])
     return Explorer(sampler, scores, recheck * m / d)
 
 
@@ -48,6 +55,7 @@ class ScoreDraws(NamedTuple):
     awaited: Floats
     base: Floats  # `usual`, and what an outage that nobody has seen yet may cost
     gain: Floats  # what one try tells of `usual`, over what is known
+    contextual: Floats  # positive where `doubt` holds that of context
     centres: Floats  # each score lies evenly within its width of its centre
     widths: Floats
     credit: Floats  # one cell: what an option earns in each tick that it goes unseen
@@ -59,6 +67,8 @@ class ScoreDraws(NamedTuple):
         worth = forecast.lasts[i] * self.gain[i] / (known + self.gain[i])
         lower = _OPTIMISM * math.log1p(worth) * forecast.doubt[i] / math.sqrt(known)
         optimism = _lowered(forecast.usual[i], lower)
+        if self.contextual[i]:  # That doubt is on the scale of losses, so it gains nothing near 1.
+            optimism = min(optimism, lower)
         earned = self.credit[0] * forecast.idle[i] / (1 + awaited)
         return self.base[i] - optimism - earned + _penalty(forecast, i, awaited), optimism
 
@@ -129,7 +139,7 @@ def _prepare(
     in_flight = span_of(1.0 + flying, YOUNGEST) - 1
     for i in range(d):
         scores.gain[i] = forecast.doubt[i] ** 2 / (forecast.noise[i] ** 2 + 1e-300)
-        scores.base[i] = forecast.usual[i]
+        scores.base[i], scores.contextual[i] = forecast.usual[i], evidence[VARIANCE, i]
         if forecast.onset[i]:
             unseen = _WARY * span_of(forecast.idle[i], YOUNGEST)
             scores.base[i] += forecast.onset[i] * (unseen + in_flight)
