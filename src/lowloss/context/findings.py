@@ -18,7 +18,7 @@ _REQUESTS, _FORECASTS = 600, 12_000
 # A segment is named only if it holds this many of them; and a feature, with this share.
 _FEWEST, _LEAST_SHARE = 12, 0.05
 _FEATURES_SHOWN, _SEGMENTS_SHOWN, _WIDTH = 5, 12, 40
-# Context is said to help if it saves this share of the loss and is trusted this far.
+# Context is said to help if it forecasts better, saves this share of the loss, and has this weight.
 _WORTHWHILE, _TRUSTED = 0.01, 0.15
 
 
@@ -104,7 +104,7 @@ def findings_of(model: ContextModel) -> ContextFindings:
     best = int(means.argmin())
     saving = 1 - forecasts.min(axis=1).sum() / (count * means[best]) if means[best] > 0 else 0.0
     explained, trusted = stack.explained(), stack.weights[LINEAR:].sum() > _TRUSTED
-    helps = bool(trusted and saving > _WORTHWHILE and explained > _WORTHWHILE / 2)
+    helps = bool(trusted and saving > _WORTHWHILE and explained > 0)
     winners = [
         winner
         for name, share in [*importance.items()][:2]
