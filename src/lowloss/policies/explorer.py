@@ -35,6 +35,9 @@ from lowloss.priors.base import Posterior
 _OPTIMISM = 0.17
 # Each draw moves it up or down by at most this share, so that close calls are shared.
 _JITTER = 0.1
+# Context's doubt is on the scale of losses, and does not vanish near 1 as the model's does. Reading
+# it as log-odds may enlarge optimism by at most this factor.
+_STEEPEST = 3.0
 # Real outages come back, so a return is put off as if it took this many tries to confirm.
 _CONFIRMING = 2.5
 # An outage that began unseen would be found by one try, so only this share of that risk counts.
@@ -67,8 +70,8 @@ class ScoreDraws(NamedTuple):
         worth = forecast.lasts[i] * self.gain[i] / (known + self.gain[i])
         lower = _OPTIMISM * math.log1p(worth) * forecast.doubt[i] / math.sqrt(known)
         optimism = _lowered(forecast.usual[i], lower)
-        if self.contextual[i]:  # That doubt is on the scale of losses, so it gains nothing near 1.
-            optimism = min(optimism, lower)
+        if self.contextual[i]:
+            optimism = min(optimism, _STEEPEST * lower)
         earned = self.credit[0] * forecast.idle[i] / (1 + awaited)
         return self.base[i] - optimism - earned + _penalty(forecast, i, awaited), optimism
 
