@@ -204,6 +204,13 @@ def test_a_replay_runs_compiled_and_chooses_as_an_agent_does(prior, warm, monkey
     assert result.regret.max() < -10
 
 
+def test_a_replay_goes_with_a_random_graph(prior):
+    feedback = ll.RandomGraph(0.5)
+    assert (
+        ll.replay(table_of(requests(200)), CHOOSE, prior, feedback=feedback, runs=1).regret[0] < -20
+    )
+
+
 def test_what_was_learned_survives_a_file_a_refit_a_prune_and_new_options(prior, tmp_path):
     prior.save(tmp_path / "prior.json")
     store = tmp_path / "agent.db"
@@ -361,7 +368,8 @@ def test_a_damaged_file_is_refused(prior):
         "reports": -np.ones(1),
     }
     changes = [{"arrays": arrays | arrays_to_data({name: x})} for name, x in wrong.items()]
-    for change in (*changes, {"arrays": {}}, {"features": [["country", 10**9]]}):
+    changes += [{"features": [["country", 10**9]]}, {"segments": [["country", "de"]] * 3}]
+    for change in (*changes, {"arrays": {}}):
         with pytest.raises(ll.LowlossError, match="damaged"):
             ll.Agent(CHOOSE, type(prior)(prior.base, {**prior.learned, **change}))
 

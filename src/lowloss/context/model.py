@@ -153,6 +153,8 @@ class ContextModel:
         """Give a fresh model these features and segments. Returns how many segments it kept."""
         kept = facts["segments"][1 - self.layout.rows :]
         self.layout.segments.update({(n, value): k for k, (n, value, *_) in enumerate(kept, 1)})
+        if len(self.layout.segments) < len(kept):  # The last rows would lie outside the arrays.
+            raise ValueError("a segment is listed twice")
         for name, kind in dict(facts["features"]).items():
             self.layout.add(name, kind)
         self._enlarge()

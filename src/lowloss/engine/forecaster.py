@@ -41,18 +41,13 @@ class Forecaster:
             self._forecast = bind_to(forecast_in, player.posterior, 0, self._view)
             bind(add_evidence, self._view, self.evidence)  # now, and not in traffic
 
-    def usual(self, round: int) -> Floats:
-        """What the model alone expects of each option while it is up, until the next call."""
-        self.write(round, self._view)
-        return self._view.usual
-
     def write(self, round: int, out: Forecast) -> None:
         """The model's own forecast, before any evidence."""
         self._forecast(self._refresh(round), out)
 
     def forecast(self, round: int, particulars: Floats | None = None) -> Forecast:
         """The model's forecast, with what is `pending`."""
-        self.usual(round)
+        self.write(round, self._view)
         forecast, evidence = Forecast._make(map(np.copy, self._view)), self.evidence.copy()
         evidence[SHIFT:SEEMS_DOWN] = 0 if particulars is None else particulars
         add_evidence(forecast, evidence)
