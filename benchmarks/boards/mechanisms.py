@@ -16,6 +16,7 @@ from pathlib import Path
 import mixes
 import numpy as np
 import scoreboard
+import traffic
 import worlds
 
 import lowloss as ll
@@ -54,9 +55,16 @@ WITHOUT = {
     "cycle": {"models.fitting._WELL_SEEN": 2.0},
     "optimism": {"policies.explorer._OPTIMISM": 1e-6},
     "return from an outage": {"policies.explorer._CONFIRMING": 1e9},
+    "unseen outages": {"models.outages.GUESSED": 1e300},
     "rechecks": {},
     "awaited tries": {"models.belief._LATEST_BATCH": 0.0},
+    "offers": {"models.belief.KINDS": 1},
+    "open requests": {"agent.evidence.trouble._NEGLIGIBLE": 2.0},
+    "load": {"agent.load.capacity._FIRST_RISE": np.inf},
 }
+# These act only in a live agent, and with the others here they also play traffic.py's incidents.
+LIVE = "offers", "open requests", "load"
+ON_TRAFFIC = "nothing", "outages", "return from an outage", "unseen outages", *LIVE
 
 
 @kernel
@@ -118,6 +126,13 @@ def on_tables(name, folder, first):
             yield task.future[np.arange(len(chosen)), chosen].sum() - task.floor + 1
 
 
+def on_traffic(first):
+    """At the two slower paces, and with no context."""
+    for incident in [name for name in traffic.INCIDENTS if "countr" not in name]:
+        for seed in [seed for seed in range(first, first + 3) if seed % 3 < 2]:
+            yield max(traffic.excess_failures(incident, seed, traffic.DefaultAgent), 0) + 5
+
+
 def log_scores(name, folder, count, first):
     for path, value in WITHOUT[name].items():
         module, _, constant = path.rpartition(".")
@@ -125,18 +140,27 @@ def log_scores(name, folder, count, first):
         assert constant in names, path
         names[constant] = value
     boards = on_mixes(name, count, first), on_worlds(name, count, first)
-    return [np.log(list(board)) for board in (*boards, on_tables(name, folder, first))]
+    boards = [()] * 3 if name in LIVE else [*boards, on_tables(name, folder, first)]
+    boards.append(on_traffic(first) if name in ON_TRAFFIC else ())
+    return [np.log(list(board)) for board in boards]
+
+
+def compared(part, whole):
+    if not len(part):
+        return " " * 12
+    gaps = part - whole
+    return f"{np.exp(gaps.mean()):.2f} ± {gaps.std() / len(gaps) ** 0.5:.2f} "
 
 
 def main(folder, count, first, only):
-    print(f"{'without':22} {'mixes':12} {'worlds':12} tables   (± one standard error)")
+    print(
+        f"{'without':22} {'mixes':12} {'worlds':12} {'tables':12} traffic   (± one standard error)"
+    )
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         whole = pool.apply(log_scores, ("nothing", folder, count, first))
         for name in [name for name in WITHOUT if only in name and name != "nothing"]:
             found = pool.apply(log_scores, (name, folder, count, first))
-            gaps = [part - base for part, base in zip(found, whole, strict=True) if len(base)]
-            cells = [f"{np.exp(x.mean()):.2f} ± {x.std() / len(x) ** 0.5:.2f} " for x in gaps]
-            print(f"{name:22}", *cells, flush=True)
+            print(f"{name:22}", *map(compared, found, whole), flush=True)
 
 
 if __name__ == "__main__":

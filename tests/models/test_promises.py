@@ -5,6 +5,8 @@ import polars as pl
 import pytest
 
 import lowloss as ll
+from lowloss.models.belief import forecast_in
+from lowloss.models.forecast import new_forecast
 
 T0 = 1.8e9
 
@@ -224,3 +226,38 @@ def test_history_in_other_units_is_converted_or_refused():
     for units in ({"range": (0, 200)}, {"rewards": True}):
         with pytest.raises(ll.LowlossError, match="history is in other units"):
             ll.Agent(ll.Choose(["a", "b"]), history=history, **units)
+
+
+def test_a_restless_option_is_followed_while_the_noise_of_steady_ones_is_not():
+    rng, levels = np.random.default_rng(0), np.full((1500, 4), 0.3)
+    levels[:, 0] += 0.12 * np.sin(np.cumsum(rng.exponential(0.05, 1500)))
+    belief, errors = ll.Levels()._start(tuple(range(4)), None), np.zeros(levels.shape)
+    for t, losses in enumerate(rng.normal(levels, 0.03)):
+        belief.update(t, np.arange(4), losses)
+        belief.expected(errors[t])
+    errors = np.sqrt(np.mean((errors - levels)[500:] ** 2, axis=0))
+    assert errors[0] < 0.035
+    assert errors[1:].max() < 0.0075
+
+
+def test_an_option_that_is_offered_only_hard_requests_is_not_blamed_for_them():
+    rng, belief = np.random.default_rng(0), ll.Levels()._start((0, 1, 2), None)
+    for t in range(12_000):
+        hard = t % 3 == 0
+        option = rng.integers(3) if hard else rng.integers(1, 3)
+        odds = [0.05, 0.1, 0.1][option] * (10 if hard else 1)
+        loss = np.array([float(rng.random() < odds / (1 + odds))])
+        belief.update_counts(t, np.array([option]), loss, np.ones(1), int(not hard))
+    forecast_in(belief, 12_000, found := new_forecast(3))
+    assert found.usual == pytest.approx([0.048, 0.091, 0.091], abs=0.025)
+    assert found.usual.argmin() == 0
+
+
+def test_a_cycle_of_the_others_gives_no_wild_swing_to_an_option_that_never_fails():
+    rates = 0.3 + 0.25 * np.sin(np.arange(480) * np.pi / 12)[:, None] * np.ones(5)
+    losses = (np.random.default_rng(0).random(rates.shape) < rates) * [0, 1, 1, 1, 1]
+    belief = ll.fit_prior(ll.LossTable(losses, range(5)))._start(tuple(range(5)), None)
+    assert belief.cycle.period == 24
+    for round in range(24):
+        forecast_in(belief, round, found := new_forecast(5))
+        assert found.usual.argmin() == 0

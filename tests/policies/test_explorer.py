@@ -17,10 +17,12 @@ def forecast_of(usual, **fields):
     return forecast
 
 
-def scores_of(forecast, awaited=0):
+def scores_of(forecast, awaited=0, recheck=0.0):
     d = len(forecast.usual)
     scores = explorer.exploring(None, 0.0, d, 1).scores._replace(forecast=forecast)
-    explorer._prepare(scores, 0.0, np.zeros(d), np.full(d, awaited), np.zeros((EVIDENCE_ROWS, d)))
+    explorer._prepare(
+        scores, recheck / d, np.zeros(d), np.full(d, awaited), np.zeros((EVIDENCE_ROWS, d))
+    )
     return scores
 
 
@@ -58,6 +60,13 @@ def test_an_option_that_has_outages_costs_more_the_longer_unseen_and_the_more_in
     assert calm[0] < calm[1] < calm[2]
     assert busy[0] == pytest.approx(calm[0])
     assert busy[1] - calm[1] == pytest.approx(0.001 * 5 * np.log(1 + 30 / 5))
+
+
+def test_the_decision_that_the_manual_works_through():
+    usual = np.array([0.02, 0.035])
+    noise = np.sqrt(usual * (1 - usual))
+    forecast = forecast_of(usual, doubt=[0.003, 0.018], noise=noise, lasts=2300, idle=[0, 400])
+    assert scores_of(forecast, recheck=0.003).centres.round(4).tolist() == [0.0196, 0.0176]
 
 
 def test_a_poller_gives_a_doubtful_option_the_tries_that_it_would_get_one_by_one():

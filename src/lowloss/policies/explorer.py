@@ -1,6 +1,6 @@
 """The explorer: it turns a forecast into scores, and says which options are worth a free look.
 
-    score = usual - optimism - recheck credit + outage penalty
+    score = usual - optimism - recheck credit + outage penalty + risk of an unseen outage
 
 The action with the least total score is played. Scores serve any action set, and the probabilities
 that are logged are those of what is really played. docs/default.md works through an example.
