@@ -16,7 +16,9 @@ from lowloss.compiled.jit import kernel, state, vectorised
 # An option changes its ways about once in so many ticks, and is then this likely to be unlike the
 # others. That holds while it goes unseen too, so doubt grows.
 SPELL, _UNLIKE = 300.0, 0.25
-# Each report gives this share of the weight back to the start, so that any answer can take over.
+# The chance at the start that options are ever unlike.
+_EVER = 0.8
+# Each report gives this share of the weight back, so that any answer can take over.
 _GIVEN_BACK = 1e-5
 
 
@@ -43,7 +45,7 @@ def new_weights(d: int, first: Floats) -> Weights:
 def start_anew(weights: Weights) -> None:
     """Take it that every option may have changed its ways."""
     weights.own[:], weights.unlike[:] = 1 / len(weights.first), _UNLIKE
-    weights.ever[0] = max(weights.ever[0], 1 / 2)
+    weights.ever[0] = max(weights.ever[0], _EVER)
 
 
 @vectorised
