@@ -69,6 +69,11 @@ def test_the_decision_that_the_manual_works_through():
     assert scores_of(forecast, recheck=0.003).centres.round(4).tolist() == [0.0196, 0.0176]
 
 
+def test_doubt_about_an_option_that_always_fails_does_not_make_it_the_best():
+    forecast = forecast_of([0.2, 1 - 1e-6, 1], doubt=0.005, noise=1e-3, lasts=5000)
+    assert scores_of(forecast).centres[1:].min() > 0.9
+
+
 def test_a_poller_gives_a_doubtful_option_the_tries_that_it_would_get_one_by_one():
     forecast = forecast_of([0.3, 0.32], doubt=[1e-9, 0.1], lasts=1e4)
     tries = next(n for n in range(1000) if scores_of(forecast, n).centres.argmin() == 0)

@@ -5,7 +5,7 @@
 The action with the least total score is played. Scores serve any action set, and the probabilities
 that are logged are those of what is really played. docs/default.md works through an example.
 
-Each term shrinks with the option's tries whose reports are still to come. A caller who polls the
+Optimism and credit shrink with the option's tries whose reports are still to come. A caller who polls the
 probabilities, and reports whole batches, is served by the same rule: a draw stands for a random
 place in the next batch, with that many tries already made.
 """
@@ -22,7 +22,6 @@ from lowloss.compiled.random import Rng
 from lowloss.models.forecast import (
     OPEN_AWAITED,
     OPEN_DOWN,
-    VARIANCE,
     Forecast,
     add_evidence,
     new_forecast,
@@ -35,8 +34,8 @@ from lowloss.priors.base import Posterior
 _OPTIMISM = 0.17
 # Each draw moves it up or down by at most this share, so that close calls are shared.
 _JITTER = 0.1
-# Context's doubt is on the scale of losses, and does not vanish near 1 as the model's does. Reading
-# it as log-odds may enlarge optimism by at most this factor.
+# Doubt about spikes or context does not vanish near a loss of 1, as that about a level does. So
+# reading doubt as log-odds may enlarge optimism by at most this factor.
 _STEEPEST = 3.0
 # Real outages come back, so a return is put off as if it took this many tries to confirm.
 _CONFIRMING = 2.5
@@ -46,7 +45,7 @@ _WARY = 0.5
 
 def exploring(sampler: State, recheck: float, d: int, m: int) -> State:
     """A `Chooser` whose rechecks cost at most `recheck` times what is at stake in m choices."""
-    scores = ScoreDraws._make([new_forecast(d), *np.zeros((6, d)), np.zeros(1)])
+    scores = ScoreDraws._make([new_forecast(d), *np.zeros((5, d)), np.zeros(1)])
     return Explorer(sampler, scores, recheck * m / d)
 
 
@@ -58,7 +57,6 @@ class ScoreDraws(NamedTuple):
     awaited: Floats
     base: Floats  # `usual`, and what an outage that nobody has seen yet may cost
     gain: Floats  # what one try tells of `usual`, over what is known
-    contextual: Floats  # positive where `doubt` holds that of context
     centres: Floats  # each score lies evenly within its width of its centre
     widths: Floats
     credit: Floats  # one cell: what an option earns in each tick that it goes unseen
@@ -69,9 +67,7 @@ class ScoreDraws(NamedTuple):
         # How far one more outcome would move all later forecasts, per unit of surprise (Lai, 1987).
         worth = forecast.lasts[i] * self.gain[i] / (known + self.gain[i])
         lower = _OPTIMISM * math.log1p(worth) * forecast.doubt[i] / math.sqrt(known)
-        optimism = _lowered(forecast.usual[i], lower)
-        if self.contextual[i]:
-            optimism = min(optimism, _STEEPEST * lower)
+        optimism = min(_lowered(forecast.usual[i], lower), _STEEPEST * lower)
         earned = self.credit[0] * forecast.idle[i] / (1 + awaited)
         return self.base[i] - optimism - earned + _penalty(forecast, i, awaited), optimism
 
@@ -142,7 +138,6 @@ def _prepare(
     in_flight = span_of(1.0 + flying, YOUNGEST) - 1
     for i in range(d):
         scores.gain[i] = forecast.doubt[i] ** 2 / (forecast.noise[i] ** 2 + 1e-300)
-        scores.base[i], scores.contextual[i] = forecast.usual[i], evidence[VARIANCE, i]
         if forecast.onset[i]:
             unseen = _WARY * span_of(forecast.idle[i], YOUNGEST)
             scores.base[i] += forecast.onset[i] * (unseen + in_flight)
