@@ -261,3 +261,19 @@ def test_a_cycle_of_the_others_gives_no_wild_swing_to_an_option_that_never_fails
     for round in range(24):
         forecast_in(belief, round, found := new_forecast(5))
         assert found.usual.argmin() == 0
+
+
+@pytest.mark.parametrize("failures", [0, 1, 1000, 5 * 10**8])
+def test_the_same_huge_count_again_and_again_gives_its_rate(failures):
+    agent = ll.Agent(ll.Choose(2), seed=0)
+    for _ in range(200):
+        agent.record({0: (failures, 10**9)})
+    assert agent.summary()[0].estimate == pytest.approx(failures / 1e9, rel=0.05, abs=1e-9)
+
+
+def test_an_option_that_loses_exactly_nothing_does_not_drag_the_others_down():
+    agent = ll.Agent(ll.Choose(["some", "none"]), seed=0)
+    for t in range(1000):
+        agent.record({"some": 0.3} if t < 3 or t % 50 == 0 else {"none": 0})
+    assert agent.summary()["some"].estimate > 0.1
+    assert agent.summary()["none"].estimate < 0.001

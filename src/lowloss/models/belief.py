@@ -14,7 +14,7 @@ from lowloss.compiled.jit import kernel, state
 from lowloss.compiled.random import Rng
 from lowloss.models.cycles import Cycle
 from lowloss.models.filters import Accounts, Filters, forecast_all, learn, mixed, pass_time, untie
-from lowloss.models.flips import FRESH, to_loss
+from lowloss.models.flips import FRESH, MOST_TRIALS, to_loss
 from lowloss.models.forecast import Forecast, new_forecast
 from lowloss.models.noise import Dispersion, Spikes, new_spikes
 from lowloss.models.offers import KINDS, Offers, new_offers
@@ -157,7 +157,7 @@ def _learn_one(self: Belief, i: int, loss: float, count: float, offer: int, unus
     offset = cycle + self.offers.effect(offer)
     level = to_loss(mean + offset)
     self.dispersion.begin(loss, count)
-    trials, telling = count / self.dispersion.of(i, level), 1.0
+    trials, telling = min(count / self.dispersion.of(i, level), MOST_TRIALS), 1.0
     if unusual:
         telling = self.offers.learn(offer, i, mean + cycle, variance, loss, trials)
 

@@ -30,7 +30,7 @@ from lowloss.models.bank import (
     first_weights,
     new_bank,
 )
-from lowloss.models.flips import as_beta, judged, updated
+from lowloss.models.flips import as_beta, bounded, judged, updated
 from lowloss.models.weights import Weights, fade, new_weights
 
 # The variance of the centre before anything is seen: from 0.25% to 99.75% is two deviations.
@@ -224,7 +224,8 @@ def learn(
     evidence, learned, cut, cut_share, pulls, curvatures = 0.0, 1e-300, 0.0, 0.0, 0.0, 0.0
     for k in range(len(self.tide)):
         variance = max(self.own_variance(i, k), 1e-12) + self.shared_variance(i, k)
-        a, b = as_beta(self.mean_in(i, k) + offset, variance)
+        mean = bounded(self.mean_in(i, k) + offset)
+        a, b = as_beta(mean, variance)
         chance, surprise = judged(a, b, loss, trials)
         fit = self.fits[k] = accounts.plain * chance + accounts.other
         share, error = max(1 - accounts.ongoing / fit, 0.0), loss - a / (a + b)
@@ -232,7 +233,8 @@ def learn(
         if surprise > _MOST_SURPRISE and error > 0:
             doubted = 1 - math.sqrt(_MOST_SURPRISE / surprise)
         shift, narrowed = updated(a, b, loss - doubted * error, trials * telling * share)
-        pull, curvature = shift / variance, (variance - narrowed) / (variance * variance)
+        pull = (bounded(mean + shift) - mean) / variance
+        curvature = (variance - narrowed) / (variance * variance)
         _move(self, i, k, pull, curvature)
         weight = self.weights.of(i, k) * fit
         evidence, learned = evidence + weight, learned + weight * share

@@ -15,6 +15,8 @@ from lowloss.compiled.jit import inlined, kernel
 
 # Log-odds stay within this, so that no loss is ever impossible.
 _FARTHEST = 25.0
+# Past so many trials, rounding would swamp the likelihood.
+MOST_TRIALS = 1e12
 # A likelihood stays above this, so that it can be divided by.
 LEAST_LIKELIHOOD = 1e-250
 # The variance of log-odds that nothing is known of yet: a new option's, outage's or offer's.
@@ -22,18 +24,23 @@ FRESH = 2.0
 
 
 @inlined
+def bounded(log_odds: float) -> float:
+    return min(max(log_odds, -_FARTHEST), _FARTHEST)
+
+
+@inlined
 def to_loss(log_odds: float) -> float:
-    return 1 / (1 + math.exp(-min(max(log_odds, -_FARTHEST), _FARTHEST)))
+    return 1 / (1 + math.exp(-bounded(log_odds)))
 
 
 @inlined
 def to_log_odds(loss: float) -> float:
-    return min(max(math.log((loss + 1e-300) / (1 - loss + 1e-300)), -_FARTHEST), _FARTHEST)
+    return bounded(math.log((loss + 1e-300) / (1 - loss + 1e-300)))
 
 
 @inlined
 def as_beta(mean: float, variance: float) -> tuple[float, float]:
-    odds = math.exp(min(max(mean, -_FARTHEST), _FARTHEST))
+    odds = math.exp(bounded(mean))
     return (1 + odds) / variance, (1 + 1 / odds) / variance
 
 

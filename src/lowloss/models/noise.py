@@ -21,7 +21,8 @@ _PRODUCTS, _SQUARES, _FLIPS, _TRIPLES = range(4)
 _ENOUGH = 10.0
 # At least this share of the differences is noise, however smoothly losses move.
 _LEAST_SHARE = 0.1
-# An outcome is taken to vary by at least this share of its level.
+# An outcome is taken to vary by at least this share of its level, or by more where that level is
+# far below the others. Otherwise outcomes of exactly 0 would drive the log-odds down without end.
 _LEAST_NOISE = 0.01
 
 # Sums over reports: of outcomes, of spikes among them, and of what the spikes lost.
@@ -59,7 +60,8 @@ class Dispersion(NamedTuple):
             least * (own[_SQUARES] + borrowed * pooled[_SQUARES]),
         )
         found = noise / (own[_FLIPS] + borrowed * pooled[_FLIPS]) * (1 + _ENOUGH / triples)
-        return float(min(max(found, _LEAST_NOISE**2 * level * (1 - level)), 1.0))
+        scale = max(level * (1 - level), pooled[_FLIPS] / triples)
+        return float(min(max(found, _LEAST_NOISE**2 * scale), 1.0))
 
     def begin(self, loss: float, count: float) -> None:
         """The first two reports that differ, of whichever options, give a first figure."""

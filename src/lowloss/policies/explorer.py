@@ -5,9 +5,9 @@
 The action with the least total score is played. Scores serve any action set, and the probabilities
 that are logged are those of what is really played. docs/default.md works through an example.
 
-Optimism and credit shrink with the option's tries whose reports are still to come. A caller who polls the
-probabilities, and reports whole batches, is served by the same rule: a draw stands for a random
-place in the next batch, with that many tries already made.
+Optimism and credit shrink with the option's tries whose reports are still to come. A caller who
+polls the probabilities, and reports whole batches, is served by the same rule: a draw stands for a
+random place in the next batch, with that many tries already made.
 """
 
 import math
@@ -138,6 +138,7 @@ def _prepare(
     in_flight = span_of(1.0 + flying, YOUNGEST) - 1
     for i in range(d):
         scores.gain[i] = forecast.doubt[i] ** 2 / (forecast.noise[i] ** 2 + 1e-300)
+        scores.base[i] = forecast.usual[i]
         if forecast.onset[i]:
             unseen = _WARY * span_of(forecast.idle[i], YOUNGEST)
             scores.base[i] += forecast.onset[i] * (unseen + in_flight)

@@ -139,11 +139,10 @@ class Quotas(Struct):
         for option in request.chosen:
             counted = option in self.traffic and option not in request.passed
             if outcomes.get(option) == worst and counted:
-                if retry:
-                    self.traffic[option].withdraw(request.time)
-                elif self.traffic[option].fail(request.time, time):
+                traffic = self.traffic[option]
+                if traffic.withdraw(request.time) if retry else traffic.fail(request.time, time):
                     refused.append(option)
-                if self.traffic[option].quota and option not in self.learned:
+                if traffic.quota and option not in self.learned:
                     self.learned.append(option)
         return refused
 

@@ -63,12 +63,13 @@ class Unstated(Struct, omit_defaults=True):
             if self.allowance(time) is None:
                 self.quota, self.window = 0, Window(MINUTE)
 
-    def withdraw(self, sent: int) -> None:
-        """Count a request, `sent` then, neither as taken nor as refused."""
+    def withdraw(self, sent: int) -> bool:
+        """As `fail`, but count the request neither as taken nor as refused."""
         if (count := self.sent.get(second := sent // SECOND, 0)) > 1:
             self.sent[second] = count - 1
         else:
             self.sent.pop(second, None)
+        return self._was_full(second)
 
     def fail(self, sent: int, time: int) -> bool:
         """Take in that a request, `sent` then, has failed. Returns whether a quota explains it."""
@@ -89,7 +90,11 @@ class Unstated(Struct, omit_defaults=True):
             usual = count * failed_before / max(before, 1)
             if failures >= extra / 2 + usual + 2 * math.sqrt(usual):
                 self._adopt(self.quota, time)
-        return count - failures >= _NEARLY * self.quota
+        return self._was_full(second)
+
+    def _was_full(self, second: int) -> bool:
+        count, failures = self._minute_to(second) if self.quota else (0, 0)
+        return count - failures >= _NEARLY * self.quota > 0
 
     def _adopt(self, quota: int, time: int) -> None:
         if not self.quota:

@@ -87,8 +87,8 @@ class Capacity(Struct):
         passed = [rise * 2.0 ** (reached - step) for step, rise in rises if reached >= step]
         return min(max(passed, default=0.0), 1.0)
 
-    def succeeded(self, load: Sending, sent: int, loss: float, by_chance: float) -> None:
-        """`by_chance` is the longest run of failures that chance would explain."""
+    def succeeded(self, load: Sending, sent: int, loss: float, ordinary: bool) -> None:
+        """`ordinary` says that chance would explain the failures that wait."""
         for cell in self._cells(load):
             cell[0] += 1
             cell[1] += loss
@@ -96,7 +96,7 @@ class Capacity(Struct):
         if self.waiting and sent >= self.first_failed:
             if self.waiting > 1:
                 brief = self.last_failed - self.first_failed < _OUTAGE
-                self._count_waiting(in_full=brief or self.waiting <= by_chance)
+                self._count_waiting(in_full=brief or ordinary)
             self.waiting = 0
 
     def failed(self, load: Sending, sent: int) -> None:

@@ -1,6 +1,5 @@
 """How much more each option can be sent: the limits that it shows, and its warming."""
 
-import math
 from collections.abc import Iterable
 
 from msgspec import Struct
@@ -48,11 +47,12 @@ class Headroom(Struct):
             return False
         if retry and not self.limited:  # It cannot show the first limit.
             return False
-        by_chance = _longest_run(ledger, option, capacity) if failed or capacity.waiting else 0.0
         if failed:
             capacity.failed(load, request.time)
         else:
-            capacity.succeeded(load, request.time, loss, by_chance)
+            run = capacity.waiting
+            ordinary = run < 2 or _by_chance(_mean_loss(ledger, option, run), run)
+            capacity.succeeded(load, request.time, loss, ordinary)
         if capacity.due >= 1:
             capacity.fit(time, bool(self.limited))
             self.limited.pop(option, None)
@@ -64,7 +64,8 @@ class Headroom(Struct):
             return True
         else:
             capacity.streak += 1
-            if capacity.streak > by_chance:
+            # Where successes go unreported, only the capacity's own counts are as pessimistic.
+            if not _by_chance(max(_mean_loss(ledger, option), capacity.usual), capacity.streak):
                 self.warm([option], ledger.totals.number)
         return False
 
@@ -115,10 +116,13 @@ class Headroom(Struct):
         return charges, trickled
 
 
-def _longest_run(ledger: Ledger, option: Option, capacity: Capacity) -> float:
-    """The most failures in a row that the option's usual rate explains."""
+def _mean_loss(ledger: Ledger, option: Option, run: int = 0) -> float:
+    """The option's mean loss before its latest `run` of failures, drawn a little towards 1/2."""
     tally, to_loss = ledger.totals.tallies[option], ledger.settings.units.to_loss
-    usual = to_loss(tally.total / tally.observations) if tally.observations else 1.0
-    # Where successes go unreported, only the capacity's own counts are as pessimistic.
-    usual = max(usual, capacity.usual) + _MARGIN
-    return math.log(_UNLIKELY) / math.log(usual) if usual < 1 else math.inf
+    losses = tally.observations * to_loss(tally.total / max(tally.observations, 1))
+    return (max(losses - run, 0) + 1 / 2) / (max(tally.observations - run, 0) + 1)
+
+
+def _by_chance(usual: float, run: int) -> bool:
+    """Whether an option that usually loses so much would fail so often in a row."""
+    return min(usual + _MARGIN, 1) ** run >= _UNLIKELY
