@@ -103,8 +103,8 @@ async def request(front, method):
     return not whole, time.perf_counter() - began
 
 
-async def play(rigs, seed):
-    """Each request's setup, phase, failure and seconds."""
+async def play(rigs, seed, late):
+    """Each request's setup, phase, failure and seconds. `late` gets how late each was sent."""
     rng, sent, names = random.Random(seed), [], list(LATENCIES)
     phases = [("calm", None)]
     for place, phase in rng.sample(list(enumerate(INCIDENTS)), len(INCIDENTS)):
@@ -117,6 +117,7 @@ async def play(rigs, seed):
         ends = due + (INCIDENT_SECONDS if victim else CALM_SECONDS)
         while (due := due + rng.expovariate(RATE)) < ends:
             await asyncio.sleep(due - time.perf_counter())
+            late.append(time.perf_counter() - due)
             method = rng.choice(["GET", "POST"])
             for setup in rng.sample(list(rigs), len(rigs)):
                 sent.append((setup, phase, asyncio.create_task(request(rigs[setup][0], method))))
@@ -126,7 +127,7 @@ async def play(rigs, seed):
 def compare(host, seeds):
     start, setups = HOSTS[host]
     failures = {setup: defaultdict(int) for setup in setups}
-    seconds = {setup: [] for setup in setups}
+    seconds, late = {setup: [] for setup in setups}, []
     for seed in seeds:
         with ExitStack() as stack:
             rigs = {}
@@ -137,7 +138,7 @@ def compare(host, seeds):
                     upstream.spread = SPREAD
                 start(stack, folder, upstreams, **settings)
                 rigs[setup] = folder / "front", upstreams
-            for setup, phase, failed, taken in asyncio.run(play(rigs, seed)):
+            for setup, phase, failed, taken in asyncio.run(play(rigs, seed, late)):
                 for key in (phase, seed, "all"):
                     failures[setup][key] += failed
                 seconds[setup] += [] if failed else [taken]
@@ -157,6 +158,8 @@ def compare(host, seeds):
         f"lowloss: {failures['lowloss']['all'] / fewest:.2f} times the fewest failures, "
         f"{cuts['lowloss'][49] / fastest:.2f} times the lowest p50"
     )
+    # A busy machine costs lowloss most, since nginx waits for it on each request.
+    print(f"Requests were sent {1000 * sum(late) / len(late):.1f} ms late on average.")
 
 
 if __name__ == "__main__":
