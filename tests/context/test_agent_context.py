@@ -252,9 +252,9 @@ def test_segments_that_rank_the_options_in_opposite_orders_at_low_rates():
     zones = rng.integers(2, size=20_000)
     losses = 1.0 * (rng.random((len(zones), 3)) > rates[zones])
     table = ll.LossTable(losses, OPTIONS, context=[{"zone": str(zone)} for zone in zones])
-    lost = ll.replay(table, CHOOSE, runs=4, seed=0).loss.mean()
+    lost = ll.replay(table, CHOOSE, runs=6, seed=0).loss.mean()
     best = losses[np.arange(len(zones)), 2 - 2 * zones].sum()
-    assert lost - best < 150  # Any choice that ignores the zone loses 400 more.
+    assert lost - best < 110  # Any choice that ignores the zone loses 400 more.
 
 
 def test_false_alarms_of_a_history_end_at_the_first_success():

@@ -24,7 +24,7 @@ LINEAR, SEGMENT, REGION, LEAF, TERMS = 1, 2, 5, 6, 7
 # A weight is 0 until it is this many standard errors from 0 (the non-negative garrote).
 _SIGNIFICANT = 1.0
 # A term earns weight only from tries. So where tries would settle its doubt, that doubt counts as
-# if the weight were at least this.
+# if the weight were at least this. So does a good record in a segment.
 _UNPROVEN = 1 / 3
 _LEAST = constant([_UNPROVEN * (k in (LINEAR, SEGMENT, REGION)) for k in range(TERMS)])
 # The doubt of a regression or a tree is spread over many kinds of request, and one try settles
@@ -52,7 +52,9 @@ class Stack(NamedTuple):
         """What context adds to an option's forecast."""
         total = 0.0
         for k in range(TERMS):
-            total += self.weights[k] * terms[k, option]
+            # Tries use up an option's doubt. What they show in its favour must count meanwhile.
+            least = _UNPROVEN if k == SEGMENT and terms[k, option] < 0 else 0.0
+            total += max(self.weights[k], least) * terms[k, option]
         return total
 
     def variance(self, terms: Floats, doubts: Floats, option: int) -> float:
