@@ -21,18 +21,18 @@ _LATEST = 300
 
 def read_amounts(
     frame: Frame, places: Ints, order: Ints, served: Mask, used: list[str], decimal: str | None
-) -> tuple[dict[int, float], dict[int, float]]:
+) -> tuple[dict[int, float], dict[int, float], list[str]]:
     """The mean seconds and the mean cost, by option's place, of the rows that were `served`.
 
     Each comes from the one column that is named so, and is not `used` for something else. `order`
-    gives each row's round.
+    gives each row's round. Also returns the columns that were read.
     """
     names = [name for name in frame.columns if name not in used]
     timers = _likeliest(frame, [name for name in names if _is_timer(name)])
     timers = [frame.roles["outcome"]] if frame.roles.get("outcome") in timers else timers
     timers = [name for name in timers if name == "upstream_response_time"] or timers
     costs = _likeliest(frame, [name for name in names if _COST_WORDS.intersection(words(name))])
-    found: list[dict[int, float]] = []
+    found, taken = list[dict[int, float]](), list[str]()
     for part, columns in (("latency", timers), ("cost", costs)):
         scale = 1.0 if part == "cost" else _SECONDS_IN.get(unit_of(columns))
         means, skipped = {}, f"For an objective, no {part} was read"
@@ -49,9 +49,10 @@ def read_amounts(
                 means = _latest_means(
                     amounts, places, order, served & (amounts >= 0) & (amounts < LARGEST)
                 )
+                taken += columns
                 frame.notes.append(f"For an objective, took the {part} from {quoted(columns[0])}.")
         found.append(means)
-    return found[0], found[1]
+    return found[0], found[1], taken
 
 
 def _likeliest(frame: Frame, names: list[str]) -> list[str]:

@@ -209,11 +209,13 @@ def read_table(
         frame, layout, units, directed=rewards is not None, failure=failing, decimal=decimal
     )
     charged = frame.failed if layout.measured else 0
-    _note_layout(frame, layout, rounds, features, named_options=kept is not None)
-    seconds, costs = dict[int, float](), dict[int, float]()
+    _note_layout(frame, layout, rounds)
+    seconds, costs, taken = dict[int, float](), dict[int, float](), list[str]()
     if places is not None and not layout.measured and not units.rewards:
         used, served = [str(layout.option), *rounds.columns], outcomes[:, 0] == units.low
-        seconds, costs = read_amounts(frame, places, rounds.of_row, served, used, decimal)
+        seconds, costs, taken = read_amounts(frame, places, rounds.of_row, served, used, decimal)
+    if not frame.roles and (kept is None or layout.option is not None):
+        _note_unused(frame, layout, [*rounds.columns, *features, *taken])
 
     contexts = None
     if features:
@@ -380,9 +382,7 @@ def _means(group: Ints, count: int, values: Floats) -> tuple[Floats, Ints]:
     return means, counts
 
 
-def _note_layout(
-    frame: Frame, layout: Layout, rounds: Rounds, features: list[str], *, named_options: bool
-) -> None:
+def _note_layout(frame: Frame, layout: Layout, rounds: Rounds) -> None:
     if layout.option is not None:
         outcomes = f" and outcomes in {quoted(layout.outcomes[0])}" if layout.outcomes else ""
         frame.notes.append(
@@ -397,9 +397,11 @@ def _note_layout(
         frame.notes.append("The newest row came first, so the rows were reversed.")
     elif not rounds.in_order and layout.option is None:
         frame.notes.append("The rows were out of order, so they were sorted.")
-    used = {*layout.outcomes, layout.option, *rounds.columns, *layout.tested, *features}
-    unused = [name for name in frame.columns if name not in used]
-    if unused and not frame.roles and not (named_options and layout.option is None):
+
+
+def _note_unused(frame: Frame, layout: Layout, others: list[str]) -> None:
+    used = {*layout.outcomes, layout.option, *layout.tested, *others}
+    if unused := [name for name in frame.columns if name not in used]:
         why = "" if layout.option else ": not options, but times, counters or remarks"
         frame.notes.append(f"Left out {listed(unused)}{why}.")
 

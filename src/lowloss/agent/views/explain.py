@@ -198,7 +198,8 @@ def _about_objective(state: AgentState, event: Decided, shown: list[Option]) -> 
     if (objective := state.settings.objective) is None:
         return
     for option, (flying, *_) in list(zip(event.chosen, event.load, strict=False))[:3]:
-        yield f"{_name(option)} already had {counted(flying - 1, 'request')} in flight."
+        others = counted(flying - 1, "other request") if flying > 1 else "nothing else"
+        yield f"{_name(option)} had {others} in flight."
     late = f", as is an answer after {objective.deadline:g} s," if objective.deadline else ""
     yield (
         f"A failure{late} is now worth {objective.failure:g}, a second {objective.per_second:g} "

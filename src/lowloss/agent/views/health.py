@@ -108,6 +108,8 @@ def of_reports(reports: Sequence[Report], units: Units) -> str:
         return f"its last {counted(count, 'outcome')} averaged {fixed(mean)}"
     failed = round(units.to_loss(mean) * count)
     number, what = (count - failed, "succeeded") if units.rewards else (failed, "failed")
+    if count == 1:
+        return f"its last request had {'' if number else 'not '}{what}"
     return f"{number:,} of its last {counted(count, 'request')} had {what}"
 
 
