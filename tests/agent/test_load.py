@@ -304,6 +304,7 @@ def write_log(path, header):
 
 def test_a_request_log_gives_all_three_parts(tmp_path):
     history = write_log(tmp_path / "log.csv", "time,provider,status,latency_ms,cost_usd")
+    assert not any("Left out" in note for note in history.notes)
     new_agent(history=history, store=tmp_path / "a", probabilities=True).close()
     with ll.Agent.open(tmp_path / "a") as agent:
         rows = agent.summary().values()
