@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from lowloss.agent.ledger.requests import Request
 from lowloss.base.checks import Option
+from lowloss.base.units import Units
 from lowloss.store.events import CANCELLED, EXPIRED, OPEN, Counts, Recorded
 
 # "Recent" means the latest so many decisions, and an option's latest so many reports.
@@ -41,6 +42,14 @@ class Tally(Struct, array_like=True):
     open: int = 0  # open decisions that chose it, and have no outcome for it yet
     chosen: int = 0  # all the decisions that chose it
     recent: list[Report] = []  # at least the latest RECENT_REPORTS
+
+    def losses(self, units: Units) -> float:
+        """The sum of its outcomes, as losses."""
+        return self.observations * units.to_loss(self.total / max(self.observations, 1))
+
+    def mean_loss(self, units: Units, run: int = 0) -> float:
+        """Its mean loss before its latest `run` of failures, drawn a little towards one half."""
+        return (max(self.losses(units) - run, 0) + 0.5) / (max(self.observations - run, 0) + 1)
 
 
 class Totals(Struct):

@@ -47,11 +47,12 @@ class Headroom(Struct):
             return False
         if retry and not self.limited:  # It cannot show the first limit.
             return False
+        tally, units = ledger.totals.tallies[option], ledger.settings.units
         if failed:
             capacity.failed(load, request.time)
         else:
             run = capacity.waiting
-            ordinary = run < 2 or _by_chance(_mean_loss(ledger, option, run), run)
+            ordinary = run < 2 or _by_chance(tally.mean_loss(units, run), run)
             capacity.succeeded(load, request.time, loss, ordinary)
         if capacity.due >= 1:
             capacity.fit(time, bool(self.limited))
@@ -65,7 +66,7 @@ class Headroom(Struct):
         else:
             capacity.streak += 1
             # Where successes go unreported, only the capacity's own counts are as pessimistic.
-            if not _by_chance(max(_mean_loss(ledger, option), capacity.usual), capacity.streak):
+            if not _by_chance(max(tally.mean_loss(units), capacity.usual), capacity.streak):
                 self.warm([option], ledger.totals.number)
         return False
 
@@ -114,13 +115,6 @@ class Headroom(Struct):
             elif warming.has_its_turn(decision.number):
                 trickled[option] = warming.loss
         return charges, trickled
-
-
-def _mean_loss(ledger: Ledger, option: Option, run: int = 0) -> float:
-    """The option's mean loss before its latest `run` of failures, drawn a little towards 1/2."""
-    tally, to_loss = ledger.totals.tallies[option], ledger.settings.units.to_loss
-    losses = tally.observations * to_loss(tally.total / max(tally.observations, 1))
-    return (max(losses - run, 0) + 1 / 2) / (max(tally.observations - run, 0) + 1)
 
 
 def _by_chance(usual: float, run: int) -> bool:

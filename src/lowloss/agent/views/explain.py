@@ -8,7 +8,7 @@ from lowloss.agent.ledger.times import SECOND
 from lowloss.agent.ledger.totals import RECENT_REPORTS, Report
 from lowloss.agent.state import AgentState
 from lowloss.agent.views.decisions import decision_of, request_of
-from lowloss.agent.views.health import has_run_down, mean_loss, of_outage, of_reports
+from lowloss.agent.views.health import has_run_down, of_outage, of_reports
 from lowloss.base.checks import Option
 from lowloss.base.errors import LowlossError
 from lowloss.base.outcomes import Outcome
@@ -86,7 +86,7 @@ def explain(state: AgentState, decision_id: str) -> str:
     shown = [*chosen[:3], *([] if rival is None else [rival])]
     reports = _reports_before(state, event)
     # Whoever asks is likely to wonder why the option that is usually best was passed over.
-    best = min(reports, key=lambda option: mean_loss(state, option))
+    best = min(reports, key=lambda o: state.totals.tallies[o].mean_loss(state.settings.units))
     if best not in (*chosen, rival) and reports[best]:
         shown.append(best)
     units, down = state.settings.units, [o for o in event.down if o not in event.overdue]

@@ -78,15 +78,14 @@ class Health:
 
 def has_run_down(state: AgentState, option: Option, reports: Sequence[Report]) -> bool:
     """Whether the option's latest `reports` end in an unlikely run of the worst outcome."""
-    tally, run = state.totals.tallies[option], _run(reports, state.settings.units)
-    length = sum(report[3] for report in run)
+    tallies, units = state.totals.tallies, state.settings.units
+    tally, length = tallies[option], sum(report[3] for report in _run(reports, units))
     if length < 2 or not tally.observations:
         return False
-    losses = tally.observations * state.settings.units.to_loss(tally.total / tally.observations)
-    if losses >= tally.observations:  # It has had no other outcome, so the best option stands in.
-        usual = min(mean_loss(state, other) for other in state.learner.options)
+    if tally.losses(units) >= tally.observations:  # It has only failed, so the best stands in.
+        usual = min(tallies[other].mean_loss(units) for other in state.learner.options)
     else:
-        usual = (max(losses - length, 0) + 0.5) / (max(tally.observations - length, 0) + 1)
+        usual = tally.mean_loss(units, length)
     return usual**length < _UNLIKELY
 
 
@@ -111,13 +110,6 @@ def of_reports(reports: Sequence[Report], units: Units) -> str:
     if count == 1:
         return f"its last request had {'' if number else 'not '}{what}"
     return f"{number:,} of its last {counted(count, 'request')} had {what}"
-
-
-def mean_loss(state: AgentState, option: Option) -> float:
-    """The option's mean loss, drawn a little towards one half."""
-    tally, to_loss = state.totals.tallies[option], state.settings.units.to_loss
-    count = tally.observations
-    return (count * to_loss(tally.total / max(count, 1)) + 0.5) / (count + 1)
 
 
 def mean_of(reports: Sequence[Report]) -> tuple[float | None, int]:
