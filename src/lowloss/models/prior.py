@@ -148,7 +148,8 @@ class Outages(Levels):
         if self.severity is not None:
             severity, hazards = self.severity, (hazards[0], 0.0)
         outages = new_outages(d, severity, hazards, self.duration or YOUNGEST)
-        return super()._blank(options, horizon)._replace(filters=filters, outages=outages)
+        cycle = new_cycle(np.zeros((1, d)), 1)
+        return new_belief(filters, outages, new_dispersion(d), cycle, horizon)
 
     @classmethod
     def _rebuilt(cls, arguments: dict[str, Any]) -> Levels:
