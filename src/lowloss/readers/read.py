@@ -1,7 +1,6 @@
 """`read_table`: from the file or frame that a user has to a `LossTable`."""
 
 import logging
-import math
 from collections.abc import Sequence
 from datetime import timedelta
 from numbers import Integral
@@ -10,22 +9,21 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from lowloss.base.arrays import Floats, Ints, Mask
+from lowloss.base.arrays import Floats
 from lowloss.base.checks import Option, listed, option_names
 from lowloss.base.errors import LowlossError
 from lowloss.base.outcomes import Outcome
-from lowloss.base.text import counted
 from lowloss.base.units import Units
 from lowloss.readers.amounts import read_amounts
-from lowloss.readers.cells import check_spellings, first, labels
+from lowloss.readers.cells import check_spellings, labels
 from lowloss.readers.context import read_context
 from lowloss.readers.frame import Frame, flag, quoted
 from lowloss.readers.layout import CELL, Layout, Named, find_layout
-from lowloss.readers.limits import check_shape
 from lowloss.readers.memory import is_pandas
 from lowloss.readers.metrics import check_crossed_metrics, check_named_metrics, title_of, unit_of
 from lowloss.readers.options import check_one_each, keep_options, option_order, options_at_once
 from lowloss.readers.outcomes import read_outcomes
+from lowloss.readers.placing import pairs_of, placed, places_of, without_repeats
 from lowloss.readers.rounds import Rounds, binned, find_rounds, split
 from lowloss.readers.selection import condition, select, several
 from lowloss.readers.sources import read_frame
@@ -196,12 +194,12 @@ def read_table(
     names, places, shown, firsts = layout.outcomes, None, None, None
     if layout.option is not None:
         names = kept or option_order(labels(frame, layout.option), rounds)
-        places, shown = _places(labels(frame, layout.option), names), 1
+        places, shown = places_of(labels(frame, layout.option), names), 1
         if not frame.requests:
             moments = split(rounds, of_row) if features else rounds
-            firsts = _pairs(moments, places).is_first_distinct().to_numpy()
+            firsts = pairs_of(moments, places).is_first_distinct().to_numpy()
             count, averaged = int(firsts.sum()), length is not None
-            check_crossed_metrics(frame, layout, _pairs(moments, places), count, averaged)
+            check_crossed_metrics(frame, layout, pairs_of(moments, places), count, averaged)
             shown = options_at_once(moments, firsts)
     if length is not None:
         rounds = binned(frame, rounds, length)
@@ -223,13 +221,13 @@ def read_table(
     if length is None and frame.requests and not layout.rounds:
         rounds = split(rounds)
     elif length is None:
-        rounds = _without_repeats(frame, layout, rounds, places, firsts, shown, bool(features))
+        rounds = without_repeats(frame, layout, rounds, places, firsts, shown, bool(features))
     if features:
         of_round = np.empty(rounds.count, np.int64)
         of_round[rounds.of_row] = of_row
         contexts = [distinct[i] for i in of_round.tolist()]
 
-    values, counts = _cells(frame, rounds, places, len(names), outcomes, length is not None)
+    values, counts = placed(frame, rounds, places, len(names), outcomes, length is not None)
     if length is not None:
         # Rounding can put a mean just past the ends of the range.
         values = values.clip(units.low, units.high)
@@ -292,94 +290,6 @@ def _typed(source: Any, frame: Frame, layout: Layout, names: list[str]) -> Seque
         integers = names if _is_matrix(source) else []
     numbered = {name: int(name) for name in integers if name.lstrip("-").isdigit()}
     return [numbered.get(name, name) for name in names]
-
-
-def _places(cells: pl.Series, names: list[str]) -> Ints:
-    return cells.cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int64)
-
-
-def _pairs(rounds: Rounds, places: Ints | None) -> pl.Series:
-    """A number for each row's round and, in a long log, option."""
-    keys = rounds.of_row
-    return pl.Series(keys if places is None else keys * (int(places.max()) + 1) + places)
-
-
-def _without_repeats(
-    frame: Frame,
-    layout: Layout,
-    rounds: Rounds,
-    places: Ints | None,
-    firsts: Mask | None,
-    shown: int | None,
-    has_context: bool,
-) -> Rounds:
-    """Rounds in which no option has two outcomes. `places` gives a long log's options.
-
-    Requests may share a time, so each is then a round of its own. A repeat is an error in a wide
-    table with no context, and in a column that numbers the rounds. `firsts`, if it is known, marks
-    the rows that repeat nothing.
-    """
-    new = _pairs(rounds, places).is_first_distinct() if firsts is None else pl.Series(firsts)
-    repeated = ~new
-    if not repeated.any():
-        return rounds
-    name = rounds.columns[0]
-    if name not in layout.rounds and (places is not None or has_context):
-        # A full table in long form keeps its other rounds, as when the clocks go back.
-        crowded = np.full(rounds.count, shown == 1)
-        crowded[rounds.of_row[repeated.to_numpy()]] = True
-        apart = crowded[rounds.of_row]
-        frame.notes.append(
-            f"Rows repeat the same {quoted(name)} for one option, as requests do, so each of "
-            f"{counted(int(apart.sum()), 'row')} is a round of its own."
-        )
-        return split(rounds, None if apart.all() else np.where(apart, np.arange(len(frame)), -1))
-    row, keys = first(repeated), _pairs(rounds, places)
-    earlier = first(keys == keys[row])
-    whose = (
-        "" if layout.option is None else f" for option {quoted(frame.columns[layout.option][row])}"
-    )
-    advice = "Remove one, or number the rounds apart."
-    if rounds.times is not None:
-        advice = (
-            f"Remove one, or average rows into rounds with {flag('every', '1h')}. If the clocks "
-            "went back, export times with their zone."
-        )
-    value = quoted(frame.columns[name][row])
-    raise frame.error(row, name, f"{value} is repeated{whose} from {frame.line(earlier)}. {advice}")
-
-
-def _cells(
-    frame: Frame, rounds: Rounds, places: Ints | None, d: int, outcomes: Floats, averaged: bool
-) -> tuple[Floats, Ints | None]:
-    """Rounds × options outcomes and, if they are `averaged`, how many rows each stands for."""
-    if places is None and not averaged:
-        return outcomes if rounds.in_order else outcomes[np.argsort(rounds.of_row)], None
-    if places is None:
-        columns = [_means(rounds.of_row, rounds.count, column) for column in outcomes.T]
-        return np.column_stack([c[0] for c in columns]), np.column_stack([c[1] for c in columns])
-    shape = rounds.count, d
-    advice = f"Keep fewer options with {flag('only')}."
-    if rounds.times is not None:
-        longer = "1d" if averaged else "1h"
-        advice = f"Make longer rounds, as with {flag('every', longer)}. Or k{advice[1:]}"
-    check_shape(f"{frame.source}, as rounds × options,", *shape, advice)
-    if not averaged:
-        values = np.full(shape, np.nan)
-        values[rounds.of_row, places] = outcomes[:, 0]
-        return values, None
-    means, counts = _means(rounds.of_row * d + places, math.prod(shape), outcomes[:, 0])
-    return means.reshape(shape), counts.reshape(shape)
-
-
-def _means(group: Ints, count: int, values: Floats) -> tuple[Floats, Ints]:
-    """The mean of the known values in each of `count` groups, or NaN, and how many they are."""
-    known = ~np.isnan(values)
-    counts = np.bincount(group[known], minlength=count)
-    means = np.bincount(group[known], values[known], minlength=count).astype(float, copy=False)
-    with np.errstate(invalid="ignore"):
-        means /= counts
-    return means, counts
 
 
 def _note_layout(frame: Frame, layout: Layout, rounds: Rounds) -> None:
