@@ -257,6 +257,49 @@ def test_segments_that_rank_the_options_in_opposite_orders_at_low_rates():
     assert lost - best < 110  # Any choice that ignores the zone loses 400 more.
 
 
+def regret_after(start, losses, contexts, rng):
+    """Replay the last 70%. A log of the rest shows the best option, or 3 times in 10 any."""
+    cut, d = len(losses) * 3 // 10, losses.shape[1]
+    past, usual = losses[:cut].copy(), losses[:cut].sum(axis=0).argmin()
+    if start == "logged":
+        chosen = np.where(rng.random(cut) < 0.3, rng.integers(d, size=cut), usual)
+        past[chosen[:, None] != np.arange(d)] = np.nan
+    history = ll.LossTable(past, range(d), context=contexts and contexts[:cut])
+    table = ll.LossTable(losses[cut:], range(d), context=contexts and contexts[cut:])
+    history = None if start == "cold" else history
+    lost = ll.replay(table, ll.Choose(d), history=history, runs=1, seed=0).loss[0]
+    return lost - losses[cut:].min(axis=1).sum()
+
+
+@pytest.mark.parametrize(("start", "allowed"), [("warm", 5), ("logged", 10), ("cold", 20)])
+def test_a_useless_context_costs_next_to_nothing(start, allowed):
+    costs = []
+    for seed in range(9):
+        rng = np.random.default_rng(seed)
+        losses = 1.0 * (rng.random((3000, 1)) < [0.3, 0.4, 0.45, 0.5])
+        contexts = [
+            {"x": x, "y": y, "zone": str(z % 8)}
+            for x, y, z in rng.integers(800, size=(3000, 3)).tolist()
+        ]
+        told, plain = (
+            regret_after(start, losses, c, np.random.default_rng(seed)) for c in (contexts, None)
+        )
+        costs.append(told - plain)
+    assert np.median(costs) <= allowed  # Choosing at random loses 236.
+
+
+def test_rules_over_a_few_of_many_categories_are_learned_from_a_log():
+    regrets = []
+    for seed in range(7):
+        rng = np.random.default_rng(seed)
+        values = rng.integers(4, size=(3000, 10))
+        a, b, c, d = values.T[:4]
+        best = np.where(a == 0, 1 + (d == 1), (b < 2) & (c > 0))
+        contexts = [{f"c{j}": str(value) for j, value in enumerate(row)} for row in values.tolist()]
+        regrets.append(regret_after("logged", 1.0 * (best[:, None] != np.arange(3)), contexts, rng))
+    assert np.median(regrets) <= 2  # Ignoring the context loses 1,100.
+
+
 def test_false_alarms_of_a_history_end_at_the_first_success():
     rng = np.random.default_rng(0)
     rounds = [(c, (rng.random(3) < [0.05, 0.3, 0.4]) * 1.0) for c, _ in requests(2000)]

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
+from scipy.special import betaln, softmax
 
 import lowloss as ll
-from lowloss.context import forest, segments, stack
+from lowloss.context import forest, segments, stack, tallies
 from lowloss.context.model import ContextModel
 from lowloss.context.stack import LEAF, LINEAR, SEGMENT, TERMS
 from lowloss.models.outages import HAZARD, YOUNGEST
@@ -14,7 +15,7 @@ NUMBER = "a number"
 
 def teach(model, context, losses, number=0):
     """`losses` maps places to losses. The model's own forecast is taken to be 0.5."""
-    model.state.base.usual[:] = 0.5
+    model.state.base.usual[:] = model.state.base.noise[:] = 0.5
     model.forecast(context, model.evidence)
     return model.learn(context, number, np.array([*losses]), np.array([*losses.values()], float))
 
@@ -36,8 +37,8 @@ def test_the_regression_is_ridge_regression_and_survives_new_options_and_feature
         x, work = each.state.linear.inputs[:3], each.state.work
         start = np.array([work.usual[b], 0, 0])
         weights = start + covariance @ inputs.T @ (losses - inputs @ start)
-        assert work.terms[LINEAR, b] + work.usual[b] == pytest.approx(weights @ x, abs=3e-3)
-        assert work.doubts[LINEAR, b] == pytest.approx(x @ covariance @ x, rel=0.05)
+        assert work.terms.values[LINEAR, b] + work.usual[b] == pytest.approx(weights @ x, abs=3e-3)
+        assert work.terms.doubts[LINEAR, b] == pytest.approx(x @ covariance @ x, rel=0.05)
         # Without the couplings, the doubt would be far off.
         assert np.diag(covariance) @ x**2 != pytest.approx(x @ covariance @ x, rel=0.2)
 
@@ -48,11 +49,36 @@ def test_a_segments_long_run_term_is_its_shrunk_mean():
     for zone, values in losses.items():
         for loss in values:
             teach(model, {"zone": zone}, {0: loss})
+    model.state.segments.strengths[0] = tallies.STRENGTHS == 2
     model.forecast({"zone": "x"}, model.evidence)
-    work = model.state.work
-    assert work.usual[0] == pytest.approx((3.6 + 2 * 0.5) / 10)
-    assert work.terms[SEGMENT, 0] == pytest.approx((0.6 + 2 * 0.46) / 5 - 0.46, abs=1e-4)
-    assert work.doubts[SEGMENT, 0] == pytest.approx(1 / 5, abs=1e-4)
+    work, usual = model.state.work, (3.6 + 0.5) / 9
+    assert work.usual[0] == pytest.approx(usual)
+    assert work.terms.values[SEGMENT, 0] == pytest.approx((0.6 + 2 * usual) / 5 - usual, abs=1e-4)
+    model.forecast({"zone": "never seen"}, model.evidence)
+    assert work.terms.values[SEGMENT, 0] == work.terms.doubts[SEGMENT, 0] == 0
+
+
+@pytest.mark.parametrize("rates", [[0.3] * 6, [0.1, 0.5] * 3])
+def test_the_posterior_of_a_categorys_strength_is_the_beta_binomial_one(rates):
+    chances, flips = tallies.CHANCES.copy(), np.random.default_rng(0).random((20, 6)) < rates
+    for segment in flips.T:
+        for count, loss in enumerate(segment):
+            tallies.weigh_strengths(chances, count, segment[:count].sum(), 0.3, float(loss), 1.0)
+    a, b, failed = 0.3 * tallies.STRENGTHS, 0.7 * tallies.STRENGTHS, flips.sum(axis=0)[:, None]
+    fits = (betaln(a + failed, b + 20 - failed) - betaln(a, b)).sum(axis=0)
+    assert chances == pytest.approx(softmax(fits + np.log(tallies.CHANCES)), abs=0.02)
+    assert chances != pytest.approx(tallies.CHANCES, abs=0.02)
+
+
+def test_each_category_learns_for_itself_whether_it_matters():
+    rng, model = np.random.default_rng(0), ContextModel(("a",))
+    model.extend({"junk": "text", "zone": "text"})
+    for junk, zone in rng.integers(6, size=(1500, 2)):
+        context = {"junk": str(junk), "zone": str(zone)} if junk else {"zone": str(zone)}
+        teach(model, context, {0: rng.random() < 0.1 + 0.1 * zone})
+    strengths = model.over(("b", "a")).state.segments.strengths[:, 1]
+    weak = strengths[:, tallies.STRENGTHS < 50].sum(axis=1)
+    assert weak[0] < 0.5 < 0.9 < weak[1]
 
 
 @pytest.mark.parametrize("d", [3, 1000])
@@ -98,7 +124,7 @@ def test_one_rare_failure_that_a_term_foretold_earns_it_almost_no_weight_but_sev
 
 def test_the_weights_approach_least_squares():
     rng, weights = np.random.default_rng(0), stack.new_stack()
-    truth = np.array([0.5, 0.8, 0, 0.3, 0, 1.2, 0])
+    truth = np.array([0.5, 0.8, 0, 0.3, 0, 1.2])
     for k in range(3000):
         terms = rng.normal(0, 0.1, (TERMS, 1)) + rng.normal(0, 0.05)
         stack.judge(
@@ -119,7 +145,8 @@ def test_requests_that_are_hard_for_every_option_are_not_said_to_help():
 def test_a_segments_outage_follows_bayes_and_ends_at_a_success_that_went_out_after_it():
     model = ContextModel(("a",))
     model.extend({"zone": "text"})
-    teach(model, {"zone": "x"}, {0: 0.0})
+    for _ in range(5):
+        teach(model, {"zone": "x"}, {0: 0.0})
     table, chance = model.state.segments, 0.0
     for age, number in enumerate((10, 11, 12)):
         chance += (1 - chance) * HAZARD
@@ -131,3 +158,15 @@ def test_a_segments_outage_follows_bayes_and_ends_at_a_success_that_went_out_aft
     assert table.down(1, 0) == pytest.approx(chance)
     segments.end_outages(table, 0, 13)
     assert table.down(1, 0) == 0
+
+
+@pytest.mark.parametrize(("worked", "outage"), [(0, False), (100, True)])
+def test_failing_in_a_segment_is_an_outage_only_where_the_option_once_worked(worked, outage):
+    model = ContextModel(("a",))
+    model.extend({"zone": "text"})
+    model.state.base.noise[:] = 0.1
+    for zone, loss in [("y", 0.0)] * 100 + [("x", 0.0)] * worked + [("x", 1.0)] * 30:
+        model.forecast({"zone": zone}, model.evidence)
+        local = model.learn({"zone": zone}, 0, np.array([0]), np.array([loss]))
+    learned = model.state.tally[tallies.TOTAL, 0]
+    assert (local, learned < 5, learned == 30) == (outage, outage, not outage)

@@ -24,6 +24,7 @@ TEXT, TRUTH, NUMBER = "text", "a truth value", "a number"
 # The first three hold over all the requests that an agent ever sees.
 MAX_FEATURES, MAX_VECTORS, MAX_COORDINATES, MAX_TEXT = 256, 16, 4096, 1000
 
+# So many reports in a row settle a feature's kind: few enough that its use is hardly put off.
 _SETTLED_AFTER = 5
 
 _KINDS: dict[type, Kind] = {str: TEXT, bool: TRUTH, float: NUMBER}
@@ -58,7 +59,9 @@ class Features(Struct):
         kinds, plain, new = self.kinds, {}, {}
         for name, value in context.items():
             known = kinds.get(name)
-            if known == NUMBER and type(value) is float and value - value == 0:
+            if (known == NUMBER and type(value) is float and value - value == 0) or (
+                known == TEXT and type(value) is str and len(value) <= MAX_TEXT
+            ):
                 plain[name] = value
                 continue
             if known is None:

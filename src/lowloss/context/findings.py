@@ -11,15 +11,16 @@ from lowloss.context.features import NUMBER, Context
 from lowloss.context.layout import SKETCH, Segment, code_of
 from lowloss.context.model import ContextModel
 from lowloss.context.segments import CHANCE
-from lowloss.context.stack import LINEAR
+from lowloss.context.stack import LINEAR, SEGMENT
 
 # Findings rest on so many of the requests in the window, or fewer if features are many.
 _REQUESTS, _FORECASTS = 600, 12_000
 # A segment is named only if it holds this many of them; and a feature, with this share.
 _FEWEST, _LEAST_SHARE = 12, 0.05
 _FEATURES_SHOWN, _SEGMENTS_SHOWN, _WIDTH = 5, 12, 40
-# Context is said to help if it forecasts better, saves this share of the loss, and has this weight.
-_WORTHWHILE, _TRUSTED = 0.01, 0.15
+# Context is said to help if it saves this share of the loss, and either the other terms have this
+# weight and forecast better, or the odds that some category matters to no option are this low.
+_WORTHWHILE, _TRUSTED, _UNLIKELY = 0.01, 0.15, 0.25
 
 
 @dataclass(frozen=True)
@@ -103,8 +104,11 @@ def findings_of(model: ContextModel) -> ContextFindings:
     means = forecasts.sum(axis=0) / max(count, 1)
     best = int(means.argmin())
     saving = 1 - forecasts.min(axis=1).sum() / (count * means[best]) if means[best] > 0 else 0.0
-    explained, trusted = stack.explained(), stack.weights[LINEAR:].sum() > _TRUSTED
-    helps = bool(trusted and saving > _WORTHWHILE and explained > 0)
+    explained, weight = stack.explained(), stack.weights[LINEAR:].sum() - stack.weights[SEGMENT]
+    # An option that is played only in its own segments leaves little error to explain.
+    useless = model.state.segments.strengths[:, :, -1].clip(1e-300, 1 - 1e-16)
+    differ = (np.log(useless / (1 - useless)).sum(axis=1) < np.log(_UNLIKELY)).any()
+    helps = bool(saving > _WORTHWHILE and (differ or (weight > _TRUSTED and explained > 0)))
     winners = [
         winner
         for name, share in [*importance.items()][:2]

@@ -15,14 +15,13 @@ from lowloss.base.arrays import Floats, Ints, Mask, constant
 from lowloss.compiled.jit import kernel, state, vectorised
 from lowloss.compiled.random import Rng
 from lowloss.context.layout import Layout
-from lowloss.context.stack import LEAF, REGION
+from lowloss.context.stack import LEAF, REGION, Terms
 from lowloss.context.tallies import enter, narrow
 
+# More would forecast a little better, and cost time in proportion.
 TREES = 16
-# A node takes the best of this many random splits.
-_SPLITS = 12
-# With more options than this, a tree is fitted to this many random mixtures of their losses.
-_TARGETS = 8
+# A tree lasts for as many reports as there have been, and at most for so many windows of them.
+_LIFE = 2
 
 # The fields of a node. A request goes to the node NEXT + 1 if LOW < its value in COLUMN <= HIGH,
 # and otherwise, as a blank does, to NEXT. In a leaf, COLUMN is negative and NEXT is its region.
@@ -67,7 +66,10 @@ class Forest(NamedTuple):
 
 
 def new_forest(d: int, layout: Layout, window: int, nodes: int) -> Forest:
-    places, sources, targets = layout.places.values(), layout.column_sources(), min(d, _TARGETS)
+    places, sources = layout.places.values(), layout.column_sources()
+    # Trees are fitted to random mixtures of the options' losses. About log d of them keep the
+    # distances between reports (Johnson and Lindenstrauss).
+    targets = min(d, d.bit_length() + 1)
     stumps = np.zeros((TREES, nodes, 4))
     stumps[:, 0, _COLUMN] = -1
     return Forest(
@@ -94,7 +96,7 @@ def new_forest(d: int, layout: Layout, window: int, nodes: int) -> Forest:
 
 @kernel
 def forecast(
-    forest: Forest, request: Floats, usual: Floats, estimates: Floats, terms: Floats, doubts: Floats
+    forest: Forest, request: Floats, usual: Floats, estimates: Floats, terms: Terms
 ) -> None:
     """Find the request's `leaves`, and add each term's mean over the trees."""
     nodes, leaves, descending = forest.nodes, forest.leaves, True
@@ -112,8 +114,8 @@ def forecast(
             estimates[i] = usual[i]
         tallies, leaf = forest.tallies[tree], leaves[tree]
         region = int(nodes[tree, leaf, _NEXT])
-        narrow(tallies[region], 1 / TREES, estimates, terms[REGION], doubts[REGION])
-        narrow(tallies[leaf], 1 / TREES, estimates, terms[LEAF], doubts[LEAF])
+        narrow(tallies[region], 1 / TREES, estimates, terms, REGION)
+        narrow(tallies[leaf], 1 / TREES, estimates, terms, LEAF)
 
 
 @kernel
@@ -138,10 +140,9 @@ def learn(forest: Forest, option: int, loss: float) -> None:
 
 @kernel
 def grow_if_due(forest: Forest, reports: int, rng: Rng) -> None:
-    """A tree lasts for as many reports as there have been, and at most for two windows."""
     forest.counts[_WAIT] -= 1
     if forest.counts[_WAIT] <= 0:
-        forest.counts[_WAIT] = min(reports, 2 * len(forest.losses)) // TREES
+        forest.counts[_WAIT] = min(reports, _LIFE * len(forest.losses)) // TREES
         grow(forest, rng)
 
 
@@ -218,47 +219,72 @@ def _draw_targets(forest: Forest, rng: Rng) -> None:
 
 @vectorised
 def _choose_split(forest: Forest, start: int, stop: int, rng: Rng, node: Floats) -> None:
-    """Write the random split that most lowers the targets' variance among these reports, if any."""
-    nursery = forest.nursery
-    order, targets, means = nursery.order, nursery.targets, nursery.means
-    values, sides = nursery.values, nursery.sides
-    size, best, varies = stop - start, 0.0, False
-    for t in range(len(targets)):
-        target, total = targets[t, start:stop], np.float32(0)
+    """Write the split that most lowers the targets' variance among these reports, if any.
+
+    It tries √columns at random, as usual, and one more for each level of a balanced tree of the
+    window. Those follow one report down another tree, so that what one tree finds is passed on.
+    """
+    nursery, known = forest.nursery, forest.counts[KNOWN]
+    order, size, varies = nursery.order[start:stop], stop - start, False
+    for t in range(len(nursery.targets)):
+        target, total = nursery.targets[t, start:stop], np.float32(0)
         for k in range(size):
             total += target[k]
             varies |= target[k] != target[0]
-        means[t] = total / size
-    for _ in range(_SPLITS if varies and forest.counts[KNOWN] else 0):
-        column = rng.below(forest.counts[KNOWN])
-        for k, row in enumerate(order[start:stop]):
-            values[k] = forest.columns[column, row]
-        low, high = _random_bounds(values[:size], forest.is_category[column], rng)
-        right = np.float32(0)
+        nursery.means[t] = total / size
+    if not (varies and known):
+        return
+    guide = forest.nodes[(forest.counts[_GROWN] + rng.below(TREES - 1)) % TREES]
+    row, step = order[rng.below(size)], guide[0]
+    depth, best, values = int(math.log2(forest.size())), 0.0, nursery.values[:size]
+    for tried in range(depth + math.ceil(math.sqrt(known))):
+        column, low, high = int(step[_COLUMN]), step[_LOW], step[_HIGH]
+        passed_on = column >= 0 and tried < depth
+        if passed_on:
+            step = guide[int(step[_NEXT]) + _goes_right(forest.columns[column, row], low, high)]
+        else:
+            column = rng.below(known)
+        bounds = _gather(forest.columns[column], order, values, forest.is_category[column], rng)
+        if not (passed_on and forest.is_category[column]):
+            low, high = bounds
+        gain = _gain(nursery, start, size, low, high)
+        if gain > best:
+            best, node[_COLUMN], node[_LOW], node[_HIGH] = gain, column, low, high
+
+
+@vectorised
+def _gain(nursery: Nursery, start: int, size: int, low: float, high: float) -> float:
+    """What a split of `values` explains of the targets. It is 0 only if a side is empty."""
+    sides, right, gain = nursery.sides, np.float32(0), 1e-300
+    for k in range(size):
+        sides[k] = _goes_right(nursery.values[k], low, high)
+        right += sides[k]
+    if not 0 < right < size:
+        return 0.0
+    for t in range(len(nursery.targets)):
+        target, total = nursery.targets[t, start : start + size], np.float32(0)
         for k in range(size):
-            sides[k] = _goes_right(values[k], low, high)
-            right += sides[k]
-        if 0 < right < size:
-            gain = 1e-300
-            for t in range(len(targets)):
-                target, total = targets[t, start:stop], np.float32(0)
-                for k in range(size):
-                    total += target[k] * sides[k]
-                gain += (total - right * means[t]) ** 2 / (right * (size - right))
-            if gain > best:
-                best, node[_COLUMN], node[_LOW], node[_HIGH] = gain, column, low, high
+            total += target[k] * sides[k]
+        gain += (total - right * nursery.means[t]) ** 2 / (right * (size - right))
+    return gain
 
 
 @kernel
-def _random_bounds(values: Floats, is_category: bool, rng: Rng) -> tuple[float, float]:
-    """Set apart the blanks, or one category, or the numbers above a random point of their range."""
-    least = most = values[rng.below(len(values))]
-    if math.isnan(least):
+def _gather(
+    column: Floats, rows: Ints, values: Floats, is_category: bool, rng: Rng
+) -> tuple[float, float]:
+    """Write the `values` of these rows, and return random bounds for them.
+
+    They set apart the blanks, or one category, or the numbers above a random point of their range.
+    """
+    drawn = least = most = column[rows[rng.below(len(rows))]]
+    for k in range(len(rows)):
+        values[k] = value = column[np.uint64(rows[k])]  # Unsigned, it needs no test of its sign.
+        least, most = value if value < least else least, value if value > most else most
+    if math.isnan(drawn):
         return -math.inf, math.inf
     if is_category:
-        return most - 0.5, most
-    for value in values:
-        least, most = value if value < least else least, value if value > most else most
+        return drawn - 0.5, drawn
     share = rng.uniform()
     return share * least + (1 - share) * most, math.inf
 

@@ -16,7 +16,7 @@ from lowloss.compiled.random import Rng
 from lowloss.context.layout import Layout
 from lowloss.context.stack import MEMORY
 
-# A number is ranked among this many earlier values.
+# A number is ranked among this many earlier values, which places it to within about a tenth.
 SAMPLE = 32
 
 

@@ -18,7 +18,7 @@ from lowloss.context.forest import KNOWN, TREES, grow, new_forest
 from lowloss.context.layout import Layout
 from lowloss.context.linear import new_linear
 from lowloss.context.segments import NUMBER, new_segments
-from lowloss.context.stack import MEMORY, TERMS, new_stack
+from lowloss.context.stack import MEMORY, TERMS, Terms, new_stack
 from lowloss.models.forecast import EVIDENCE_ROWS, new_forecast
 
 MAX_OPTIONS = 1000
@@ -29,6 +29,7 @@ _WINDOW, _NODES = (MEMORY, 1 << 21), (1024, 1 << 16)
 _SEGMENTS, _COUPLINGS = (32_768, 1 << 19), (1 << 12, 1 << 16)
 
 # The arrays that hold what was learned, each with the axis that goes by option, if any.
+_BY_SEGMENT = {"segments.tallies": 3, "segments.runs": 1, "segments.clocks": None}
 LEARNED = {
     "reports": None,
     "tally": 1,
@@ -37,9 +38,8 @@ LEARNED = {
     "linear.weights": 0,
     "linear.variances": 0,
     "linear.couplings": 0,
-    "segments.tallies": 3,
-    "segments.runs": 1,
-    "segments.clocks": None,
+    **_BY_SEGMENT,
+    "segments.strengths": 1,
     "forest.columns": None,
     "forest.losses": 1,
 }
@@ -110,9 +110,8 @@ class ContextModel:
             "segments": [list(segment) for segment in layout.segments],
         }
         arrays = {name: arrays[name] for name in (*LEARNED, *(_TREES if trees else ()))}
-        for name in arrays:
-            if name.startswith("segments."):
-                arrays[name] = arrays[name][[0, *layout.segments.values()]]
+        for name in _BY_SEGMENT:
+            arrays[name] = arrays[name][[0, *layout.segments.values()]]
         rows = self.window_rows()
         window: dict[str, NDArray[Any]] = {
             "forest.columns": forest.columns[:, rows],
@@ -129,7 +128,7 @@ class ContextModel:
         latest = slice(-self._window, None)
         for name, axis in LEARNED.items():
             source = arrays[name]
-            if name.startswith("segments."):
+            if name in _BY_SEGMENT:
                 source = source[np.r_[0, len(source) - segments : len(source)]]
             elif name.startswith("forest."):
                 source = source[:, latest] if axis is None else source[latest]
@@ -175,7 +174,7 @@ class ContextModel:
     def _blank(self, rows: int) -> step.Corrector:
         d, layout = len(self.options), self.layout
         usual, estimates, calm = np.zeros((3, d))
-        terms, doubts = np.zeros((2, TERMS, d))
+        terms = Terms._make([*np.zeros((2, TERMS, d)), np.zeros(TERMS)])
         return step.Corrector(
             request=np.full(layout.width, np.nan),
             base=new_forecast(d),
@@ -187,7 +186,7 @@ class ContextModel:
             forest=new_forest(d, layout, self._window, self._nodes),
             rng=new_rng(),
             work=step.Work(
-                usual, estimates, terms, doubts, calm, np.zeros(d, np.int64), np.zeros(d, np.bool_)
+                usual, estimates, terms, calm, np.zeros(d, np.int64), np.zeros(d, np.bool_)
             ),
         )
 

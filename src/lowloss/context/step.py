@@ -7,8 +7,8 @@ from lowloss.base.arrays import Floats, Ints, Mask
 from lowloss.compiled.jit import kernel, state
 from lowloss.compiled.random import Rng
 from lowloss.context import forest, linear, segments
-from lowloss.context.stack import LINEAR, MEMORY, STEADY, Stack, judge, refit
-from lowloss.context.tallies import BORROWED, COUNT, TOTAL
+from lowloss.context.stack import LINEAR, MEMORY, SEGMENT, STEADY, TERMS, Stack, Terms, judge, refit
+from lowloss.context.tallies import COUNT, TOTAL
 from lowloss.models.forecast import (
     EXPLAINED,
     LASTS,
@@ -27,8 +27,7 @@ class Work(NamedTuple):
 
     usual: Floats  # the long-run mean loss
     estimates: Floats
-    terms: Floats
-    doubts: Floats  # the terms' variances, over that of one loss
+    terms: Terms
     calm: Floats  # the forecast if there is no outage
     judged: Ints  # the options of a report by which the terms are judged
     local: Mask  # for each loss of a report: whether it was that of an outage in a segment
@@ -52,26 +51,37 @@ class Corrector(NamedTuple):
 def forecast(self: Corrector, out: Floats) -> None:
     """Fill `work`, and write context's rows of the evidence `out`."""
     work, tally, stack = self.work, self.tally, self.stack
-    usual, terms, doubts, calm = work.usual, work.terms, work.doubts, work.calm
-    terms[:], doubts[:] = 0, 0
+    usual, terms, calm, base = work.usual, work.terms, work.calm, self.base.usual
+    terms.values[:], terms.doubts[:], terms.reach[:] = 0, 0, 0
     for i in range(len(usual)):
-        usual[i] = (tally[TOTAL, i] + BORROWED * self.base.usual[i]) / (tally[COUNT, i] + BORROWED)
-        terms[STEADY, i] = usual[i] - self.base.usual[i]
-    linear.forecast(self.linear, self.request, usual, terms[LINEAR], doubts[LINEAR])
+        usual[i] = (tally[TOTAL, i] + base[i]) / (tally[COUNT, i] + 1)
+        terms.values[STEADY, i] = usual[i] - base[i]
+    linear.forecast(self.linear, self.request, usual, terms.values[LINEAR], terms.doubts[LINEAR])
+    terms.reach[LINEAR] = min(self.reports[0], MEMORY) / len(self.linear.inputs)
     segments.find(self.segments, self.request, False)
-    segments.forecast(self.segments, usual, work.estimates, terms, doubts)
-    forest.forecast(self.forest, self.request, usual, work.estimates, terms, doubts)
+    segments.forecast(self.segments, usual, work.estimates, terms)
+    forest.forecast(self.forest, self.request, usual, work.estimates, terms)
     best = 1.0
     for i in range(len(usual)):
+        calm[i] = base[i]
+        for k in range(TERMS):
+            calm[i] += stack.weights[k] * terms.values[k, i]
         # No loss is above 1, so where the favourite is sure to fail, a try costs nothing.
-        calm[i] = min(self.base.usual[i] + stack.shift(terms, i), 1.0)
+        calm[i] = min(calm[i], 1.0)
         best = min(best, calm[i])
+    explained = math.sqrt(stack.explained())
+    for k in range(TERMS):
+        terms.reach[k] = math.log1p(terms.reach[k])
     for i in range(len(usual)):
-        out[SHIFT, i] = calm[i] - self.base.usual[i]
-        out[EXPLAINED, i] = math.sqrt(stack.explained())
-        out[VARIANCE, i] = stack.variance(terms, doubts, i)
-        out[VARIANCE, i] += segments.neglect(self.segments, i) * (calm[i] - best) ** 2
-        out[LASTS, i] = min(self.reports[0], MEMORY)
+        out[SHIFT, i], out[EXPLAINED, i] = calm[i] - base[i], explained
+        variance = segments.neglect(self.segments, i) * (calm[i] - best) ** 2
+        logs = variance * terms.reach[SEGMENT]
+        for k in range(TERMS):
+            part = min(stack.weights[k], 1.0) ** 2 * terms.doubts[k, i] * stack.noise()
+            variance += part
+            logs += part * terms.reach[k]
+        # The explorer goes by the logarithm of how long a doubt lasts, so that is what is averaged.
+        out[VARIANCE, i], out[LASTS, i] = variance, math.expm1(logs / (variance + 1e-300))
         down, recovery, idle = segments.likeliest_outage(self.segments, i)
         out[LOCAL_DOWN, i], out[LOCAL_IDLE, i] = down, idle
         out[LOCAL_RECOVERY, i] = recovery
@@ -86,7 +96,7 @@ def learn(self: Corrector, number: int, seen: Ints, losses: Floats) -> bool:
     forest.begin(self.forest, self.request)
     for k, i in enumerate(seen):
         # A forecast may be 0, but no failure is rarer than the errors and the reports so far allow.
-        rarest = max(self.stack.noise(), 1 / (self.tally[COUNT, i] + BORROWED))
+        rarest = max(self.stack.noise(), 1 / (self.tally[COUNT, i] + 1))
         loss, calm = losses[k], max(work.calm[i], rarest)
         here = everywhere = 0.0  # the chances that it is an outage's
         if 2 * loss >= 1 + calm:  # It is nearer to a total failure than to the forecast.
@@ -102,12 +112,13 @@ def learn(self: Corrector, number: int, seen: Ints, losses: Floats) -> bool:
             work.judged[size], work.estimates[size] = i, loss - base.usual[i]
             size += 1
             linear.learn(self.linear, i, loss)
-            segments.learn(self.segments, i, loss)
+            flips = base.usual[i] * (1 - base.usual[i]) / (base.noise[i] ** 2 + 1e-300)
+            segments.learn(self.segments, i, work.usual[i], loss, flips)
             forest.learn(self.forest, i, loss)
             self.tally[COUNT, i] += 1
             self.tally[TOTAL, i] += loss
     self.rng.restart(0, 0, self.reports[0])
-    judge(self.stack, work.terms, work.judged[:size], work.estimates[:size], base.noise)
+    judge(self.stack, work.terms.values, work.judged[:size], work.estimates[:size], base.noise)
     refit(self.stack, self.reports[0])
     linear.sample(self.linear, self.request, self.reports[0], self.rng)
     segments.advance(self.segments)
