@@ -60,7 +60,7 @@ WITHOUT = {
     "awaited tries": {"models.belief._LATEST_BATCH": 0.0},
     "offers": {"models.belief.KINDS": 1},
     "open requests": {"agent.evidence.trouble._NEGLIGIBLE": 2.0},
-    "load": {"agent.load.capacity._FIRST_RISE": np.inf},
+    "load": {"agent.load.capacity.ALONE": np.inf},
 }
 # These act only in a live agent, and with the others here they also play traffic.py's incidents.
 LIVE = "offers", "open requests", "load"

@@ -10,6 +10,7 @@ import pytest
 
 import lowloss as ll
 from lowloss.agent.load import curves, worth
+from lowloss.agent.load.rises import likeliest_rise
 
 T0 = 1.8e9
 TIMED = ll.Objective(failure=0.5, per_second=1)
@@ -149,6 +150,43 @@ def test_ten_seconds_in_which_all_fail_leave_no_limit(objective):
     assert not any("failing more" in (row.note or "") for row in agent.summary().values())
 
 
+@pytest.mark.parametrize(
+    ("chance", "seconds", "spells"),
+    [(1, 8, [(20, 25)]), (0.3, 5, [(20, 50)]), (1, 0.001, [(t, t + 0.8) for t in (15, 31, 52)])],
+    ids=["hang", "some time out", "blips"],
+)
+def test_spells_of_failure_show_no_limit_though_they_move_the_load(chance, seconds, spells):
+    def serve(option, t, flying, rng):
+        failed = any(start <= t < end for start, end in spells) and rng.random() < chance
+        return ll.Outcome(True, seconds) if failed else took(0.5, rng)
+
+    def check(agent, t):
+        assert not agent._journal.state.load.headroom.limited
+
+    route(new_agent(objective=None), serve, 70, 15, check)
+
+
+def test_an_option_is_warmed_after_an_outage():
+    def serve(option, t, flying, rng):
+        return REFUSED if option == "a" and 10 <= t < 15 else took(1 if option == "a" else 3, rng)
+
+    log = route(new_agent(), serve, 50, 40)
+    back = min(row[0] for row in log if row[1] == "a" and row[0] >= 15)
+    assert max(row[3] for row in log if row[1] == "a" and back <= row[0] < back + 2) <= 8
+    assert share(log, "a", 40) > 0.9
+
+
+def test_a_rise_is_the_likeliest_step_and_must_double_the_mean():
+    loads, counts = np.array([1.0, 2, 5, 9]), np.array([[50.0, 30, 15, 5]])
+    rise = likeliest_rise(loads, counts, np.array([[1.0, 1, 7, 3]]))
+
+    def fit(count, lost):
+        return lost * math.log(lost / count) + (count - lost) * math.log(1 - lost / count)
+
+    assert rise == pytest.approx((5, 10 / 20 - 2 / 80, fit(80, 2) + fit(20, 10) - fit(100, 12)))
+    assert likeliest_rise(loads, 100 * counts, counts * [30, 30, 50, 50]).gain == 0
+
+
 def adding(agent, t):
     if t > 10 and "new" not in agent._journal.state.learner.index:
         agent.add(["new"])
@@ -189,7 +227,7 @@ def test_retries_after_an_outage_show_no_quota_and_keep_no_option_out(seed):
             failed = hopeless or (rng.random() < 0.15 if option else 600 <= step < 1200)
             agent.observe(made.id, {option: failed})
             offer = [other for other in offer if failed and other != option]
-    assert not agent._journal.state.quotas.learned
+    assert not agent._journal.state.load.headroom.limited
     assert np.mean(firsts[-1000:]) < 0.3
 
 
@@ -252,6 +290,7 @@ def test_a_try_that_was_given_up_took_at_least_that_long():
         assert least < agent.summary()["a"].expected_seconds < most
 
 
+@pytest.mark.filterwarnings("error::lowloss.LowlossWarning")
 def test_a_restart_changes_no_decision(tmp_path):
     def serve(option, t, flying, rng):
         full = option == "a" and flying > 2

@@ -11,8 +11,7 @@ from support import fits
 
 import lowloss as ll
 from lowloss import Limit, Outcome
-from lowloss.agent.ledger.times import SECOND
-from lowloss.agent.ledger.unstated import Unstated
+from lowloss.agent.load.minutes import Minutes
 
 
 def most_in_a_span(times, amounts, span):
@@ -221,15 +220,17 @@ def test_a_quota_that_nobody_stated_is_learned_and_used(provider):
 
 def held_back(fails, seconds, rate=1.0):
     """The times at which a learner of quotas holds requests back from one option."""
-    rng, traffic, time, held = random.Random(0), Unstated(), 0, []
+    rng, minutes, time, number, held = random.Random(0), Minutes(), 0, 0, []
     while (time := time + rng.expovariate(rate)) < seconds:
-        now = round(time * SECOND)
-        if (allowance := traffic.allowance(now)) and traffic.window.wait(1, allowance, now):
+        if (second := int(time)) >= minutes.fitted + 60:
+            minutes.forget(second)
+            minutes.fit(second)
+        if minutes.holds and minutes.is_full(second):
             held.append(time)
             continue
-        traffic.send(now)
+        minutes.send(number := number + 1, second)
         if fails(time):
-            traffic.fail(now, now)
+            minutes.fail(number, second, retry=False)
     return held
 
 
@@ -239,6 +240,12 @@ def test_outages_and_random_failures_are_not_taken_for_a_quota():
     assert len(held_back(lambda t: any(a < t < b for a, b in outages), 3600)) < 36
     assert len(held_back(lambda t: rng.random() < 0.1, 3600)) < 36
     assert not held_back(lambda t: t % 20 < 3, 3600, rate=5)
+
+
+def test_a_learned_quota_is_tested_for_a_refusal_or_two():
+    refuses, refusals = fixed_windows(20, 0), []
+    held_back(lambda time: refuses(time) and not refusals.append(time), 3600)
+    assert 2 <= sum(time > 600 for time in refusals) <= 6
 
 
 def test_a_learned_quota_lapses_once_it_is_lifted():

@@ -131,7 +131,7 @@ class AgentState:
         self.learner = learner
         self.settings = self.ledger.settings = settings
         self.totals.include(learner.options)
-        self.quotas.follow(settings.limits, learner.index)
+        self.quotas.follow(settings.limits)
         self.trial.follow(
             learner.options if settings.probabilities else (), self.totals, settings.units
         )
@@ -157,8 +157,6 @@ class AgentState:
         self.evidence.sent(request)
         if self.evidence.timed or self.load.weighing is not None:
             self.load.sent(event, request)
-        if self.evidence.timed:
-            self.quotas.count(request)
         may_be_due = self.ledger.marks.held.count or self.settings.expired_outcome is not None
         if may_be_due and not event.jump:
             self._learn_due()
@@ -177,11 +175,7 @@ class AgentState:
         # What an option does when overloaded says nothing of how it does otherwise.
         told = outcomes
         if request.load and request.status == OPEN:
-            retry, units = self.ledger.like_a_retry(request), self.settings.units
-            told = self.load.heard(request, outcomes, event.time, retry)
-            if self.evidence.timed:
-                for option in self.quotas.refusals(request, outcomes, units, event.time, retry):
-                    told = {o: x for o, x in told.items() if o != option}
+            told = self.load.heard(request, outcomes, event.time)
         if not self.evidence.reported(request, outcomes, event.time, may_hold=bool(told)):
             if self.ledger.marks.presumed.count and number in self.ledger.marks.presumed:
                 self._correct(request, event)

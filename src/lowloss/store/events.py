@@ -26,9 +26,9 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 Outcomes: TypeAlias = tuple[tuple[Option, float], ...]  # in the user's units
 Counts: TypeAlias = tuple[tuple[Option, int], ...]  # of the outcomes that are means of several
-# An option's load as a request was sent: its requests in flight, that one included, and the steps
-# that three rates of requests had reached. See agent/load/capacity.py.
-Sending: TypeAlias = tuple[int, int, int, int]
+# An option's load as a request was sent: its requests in flight, that one included; the steps
+# that three rates had reached; and the number of its request before. See agent/load/capacity.py.
+Sending: TypeAlias = tuple[int, int, int, int, int]
 Given: TypeAlias = tuple[tuple[Option, Outcome], ...]  # of the outcomes that came in parts
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from lowloss.agent.ledger.ledger import Ledger
 from lowloss.agent.ledger.limits import too_large
-from lowloss.agent.ledger.quotas import LEARNED, TOO_LARGE
+from lowloss.agent.ledger.quotas import TOO_LARGE
 from lowloss.base.arrays import Mask
 from lowloss.base.checks import Option, listed, option_places
 from lowloss.base.errors import LowlossError
@@ -45,7 +45,7 @@ class Gates:
         controls, quotas = self._ledger.controls, self._ledger.quotas
         if controls.drains:
             offer = self._undrained(offer, time, decision)
-        if controls.pin is None and not (self._limits or quotas.pauses or quotas.learned):
+        if controls.pin is None and not (self._limits or quotas.pauses):
             return offer
         learner, pin = self._learner, controls.pinned(time)
         allowed = self._large_enough(offer, decision) if self._sized else offer
@@ -54,7 +54,6 @@ class Gates:
             allowed, decision.pinned = learner.mask(pin), True
         else:
             allowed = self._within_limits(allowed, full) if full else allowed
-            allowed = self._within_learned(allowed, time, decision) if quotas.learned else allowed
         if allowed is not offer:
             decision.overflow = any(allowed[learner.index[option]] for option in full)
             decision.held = tuple([learner.options[i] for i in np.flatnonzero(offer & ~allowed)])
@@ -114,15 +113,6 @@ class Gates:
                 full[option] = excess
         decision.limited += tuple([(option, reason) for option, (_, reason) in full.items()])
         return {option: amount for option, (amount, _) in full.items()}
-
-    def _within_learned(self, offer: Mask, time: int, decision: Decided) -> Mask:
-        """A quota that was learned may be wrong, so it holds only where another action is left."""
-        learner, quotas = self._learner, self._ledger.quotas
-        full = [o for o in quotas.learned if offer[learner.index[o]] and quotas.seems_full(o, time)]
-        if not full or learner.cheapest(allowed := offer & ~learner.mask(full)) is None:
-            return offer
-        decision.limited += tuple((option, LEARNED) for option in full)
-        return allowed
 
     def _within_limits(self, offer: Mask, full: dict[Option, float]) -> Mask:
         """`offer` less the `full` options; or, if that leaves no action, as few as will do."""

@@ -10,7 +10,7 @@ from lowloss.agent.ledger.controls import Controls
 from lowloss.agent.ledger.numbers import Numbers
 from lowloss.agent.ledger.parts import Mean, Parts
 from lowloss.agent.ledger.quotas import Quotas
-from lowloss.agent.ledger.requests import OpenSet, Request
+from lowloss.agent.ledger.requests import OpenSet
 from lowloss.agent.ledger.settings import Settings
 from lowloss.agent.ledger.totals import Totals
 from lowloss.agent.ledger.trial import Trial
@@ -18,8 +18,6 @@ from lowloss.base.checks import Option
 from lowloss.context.features import Features
 from lowloss.store.events import Decided, Event, Stuck
 from lowloss.store.record import Store
-
-_LATEST_OFFER = 1 / 64  # its weight in the usual one
 
 
 class Marks(Struct):
@@ -47,15 +45,6 @@ class Ledger(Struct):
     retired: tuple[Option, ...] = ()  # those still in the action set, the earliest first
     parts: dict[Option, Parts] = {}
     units: Mean = field(default_factory=Mean)  # of the requests of an agent with an objective
-    lacking: float = 0.0  # how many options an offer has lately lacked
-
-    def like_a_retry(self, request: Request) -> bool:
-        """Count a reported request's offer. Returns whether it was narrower than the usual one.
-
-        Retries come in bursts and fail more at any load, so they seem to show limits where none is.
-        """
-        self.lacking += (request.lacking - self.lacking) * _LATEST_OFFER
-        return request.lacking > self.lacking + 1 / 2
 
 
 class Record(Protocol):

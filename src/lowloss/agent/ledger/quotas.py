@@ -1,6 +1,6 @@
 """How long each option must wait before it takes another request, and why.
 
-The reasons are a stated rate or quota, a provider's `retry_after`, and a quota that was learned.
+The reasons are a stated rate or quota, and a provider's `retry_after`.
 
 Workers' times may disagree, and set the clock back again and again. Were quotas to follow, each
 step forward would fill them anew. So they keep to the latest time until it has been given up.
@@ -14,14 +14,12 @@ from lowloss.agent.ledger.clock import SKEW, Clock
 from lowloss.agent.ledger.limits import Limit
 from lowloss.agent.ledger.requests import Request
 from lowloss.agent.ledger.times import DAY, MINUTE, SECOND
-from lowloss.agent.ledger.unstated import Unstated
 from lowloss.agent.ledger.windows import Window
 from lowloss.base.checks import Option
-from lowloss.base.units import Units
 from lowloss.store.events import Given
 
 # The other reasons are the names of `Limit`'s arguments.
-RETRY_AFTER, LEARNED, TOO_LARGE = "retry_after", "learned", "too_large"
+RETRY_AFTER, TOO_LARGE = "retry_after", "too_large"
 _UNITS = "units_per_minute"
 _SPANS = {"per_minute": MINUTE, "per_day": DAY, _UNITS: MINUTE}
 # No quota lasts longer, so a longer `retry_after` is likelier a date, or in milliseconds.
@@ -43,8 +41,6 @@ class Quotas(Struct):
     buckets: dict[Option, tuple[float, int]] = {}
     windows: dict[Option, dict[str, Window]] = {}  # by the name of the quota
     pauses: dict[Option, tuple[int, int]] = {}  # when each began, and when it ends
-    traffic: dict[Option, Unstated] = {}
-    learned: list[Option] = []  # those whose traffic shows a quota
     lead: Lead | None = None
 
     def wait(
@@ -70,15 +66,6 @@ class Quotas(Struct):
     def pause(self, option: Option, time: int) -> int:
         """How much longer the option has asked to be left alone."""
         return max(self.pauses[option][1] - self._kept(time), 0) if option in self.pauses else 0
-
-    def seems_full(self, option: Option, time: int) -> bool:
-        traffic = self.traffic[option]
-        allowance = traffic.allowance(time)
-        return allowance is not None and traffic.window.wait(1, allowance, time) > 0
-
-    def learned_quota(self, option: Option, time: int) -> int | None:
-        known = option in self.learned and self.traffic[option].allowance(time) is not None
-        return self.traffic[option].quota if known else None
 
     def charge(self, request: Request, limits: Mapping[Option, Limit]) -> None:
         """An overflow is not charged: under steady overload the debt would never be paid."""
@@ -116,38 +103,8 @@ class Quotas(Struct):
         """End those `of` some options, and forget those that are over."""
         self.pauses = {o: p for o, p in self.pauses.items() if p[1] > time and o not in of}
 
-    def count(self, request: Request) -> None:
-        """Count a request towards finding a quota that nobody stated."""
-        for option in request.chosen:
-            if option not in request.passed:
-                if (traffic := self.traffic.get(option)) is None:
-                    traffic = self.traffic[option] = Unstated()
-                traffic.send(request.time)
-                if not traffic.quota and option in self.learned:
-                    self.learned.remove(option)
-
-    def refusals(
-        self,
-        request: Request,
-        outcomes: Mapping[Option, float],
-        units: Units,
-        time: int,
-        retry: bool,
-    ) -> list[Option]:
-        """Count its failures likewise. Returns the options of those that such a quota explains."""
-        refused, worst = [], units.low if units.rewards else units.high
-        for option in request.chosen:
-            counted = option in self.traffic and option not in request.passed
-            if outcomes.get(option) == worst and counted:
-                traffic = self.traffic[option]
-                if traffic.withdraw(request.time) if retry else traffic.fail(request.time, time):
-                    refused.append(option)
-                if traffic.quota and option not in self.learned:
-                    self.learned.append(option)
-        return refused
-
-    def follow(self, limits: Mapping[Option, Limit], options: Container[Option]) -> None:
-        """Keep what was spent of the quotas in `limits`, and what was learned of `options`."""
+    def follow(self, limits: Mapping[Option, Limit]) -> None:
+        """Keep what was spent of the quotas in `limits`."""
         rated = {option for option, limit in limits.items() if limit.per_second}
         self.buckets = {option: held for option, held in self.buckets.items() if option in rated}
         self.windows = {
@@ -158,12 +115,9 @@ class Quotas(Struct):
             }
             for option, limit in limits.items()
         }
-        self.traffic = {o: traffic for o, traffic in self.traffic.items() if o in options}
-        self.learned = [option for option in self.learned if option in options]
 
     def set_back(self, clock: Clock, time: int) -> None:
         """The `clock` is about to go back to `time`."""
-        self.traffic, self.learned = {}, []
         if self.lead is not None and clock.time < self.lead.time:
             self.lead.clock = time
         elif clock.has_slipped():

@@ -5,186 +5,207 @@ about the last second, and those that were not refused in about the last second 
 Losses are counted by the load at which each request was sent, on a scale of steps. The limit is the
 least load at which their mean clearly rises, on the measure that shows it best.
 
-An outage fails requests whatever the load is. So failures wait until a request that was sent after
-them has succeeded, and if they have gone on for long by then, and are more than chance would give,
-they count as one.
+An outage fails requests whatever the load is. So failures are put back in the order in which they
+were sent, and a long run in which the option seemed down counts as one. A brief outage may still
+meet a high load by chance, and slow failures raise the load themselves. So the first limit must
+also show in the *onsets* alone: the failures that begin a run, with no other in flight.
 """
 
 import math
-from itertools import accumulate
-from typing import NamedTuple
+from collections import Counter
 
+import numpy as np
 from msgspec import Struct, field
 
 from lowloss.agent.ledger.times import SECOND
+from lowloss.agent.load.minutes import Minutes
+from lowloss.agent.load.rises import ALONE, EXPECTED, Rise, likeliest_rise
 from lowloss.store.events import Sending
 
+# The spans of the rates: one finds token buckets, and the other larger bursts and windows.
 _SHORT, _LONG = SECOND, 10 * SECOND
+# Steps of 19% waste little of a limit, and each soon has enough outcomes.
 _STEPS_A_DOUBLING = 4
-# Failures that go on for longer than this are an outage.
-_OUTAGE = 2 * SECOND
+# Little is ever sent past a rise, so each further step is taken to multiply it by this.
+_STEEPER = 2.0
 # Counts halve in this time, so a limit that was raised is found again.
 _HALF_LIFE = 300 * SECOND
-# The log-likelihood that a rise must gain: the first that any option shows, and each further one.
-_FIRST_RISE, _FURTHER_RISE = 11.0, 3.0
-# The limit is fitted again after this many reports, or when the losses have grown by that share.
-_REFIT_AFTER, _REFIT_GROWTH = 256, 0.05
+# The limit is fitted again when the losses have grown by this share: fewer could change little.
+_REFIT = 0.05
+# At most so many failures, and so many successes, wait to be counted. That only bounds memory.
+_MOST_WAITING, _MOST_CLEAN = 4096, 256
 
-# For one step of one measure: the outcomes, the sum of their losses, and the failures that wait.
-Cell = list[float]
+# For each step of one measure: the outcomes, the sum of their losses, and the failures that ensued
+# from an onset.
+Counts = dict[int, list[float]]
 
 
-class Ceiling(NamedTuple):
-    measure: int  # its place in a `Sending`
-    rises: list[tuple[int, float]]  # each step at which the mean loss rises, and by how much
-
-    @property
-    def step(self) -> int:
-        return self.rises[-1][0]
-
-    def in_words(self) -> str:
-        load = 2 ** (self.step / _STEPS_A_DOUBLING)
-        if self.measure == 0:
-            return f"{math.ceil(load) - 1:,} in flight"
-        # A steady rate r makes a load of 1 / (1 - exp(-1 / (r × span))).
-        rate = -SECOND / (_SHORT, _SHORT, _LONG)[self.measure - 1] / math.log(1 - 1 / load)
-        count, unit = (rate, "second") if rate >= 2 else (60 * rate, "minute")
-        return f"{count:,.0f} requests a {unit}"
+class Failure(Struct, array_like=True, gc=False):
+    number: int
+    sent: int
+    heard: int
+    load: Sending
+    retry: bool
 
 
 class Capacity(Struct):
     """One option's."""
 
     time: int
-    fitted: int
+    faded: int
     # The three rates as of `time`, in which a request counts exp(-its age / the span).
     rates: tuple[float, float, float] = (0.0, 0.0, 0.0)
-    counts: list[list[Cell]] = field(default_factory=lambda: [[], [], [], []])
-    streak: int = 0  # failures in a row that no limit explains
-    waiting: int = 0
-    first_failed: int = 0  # when the first and the last of those that wait were sent
-    last_failed: int = 0
-    losses: float = 0.0  # in `counts`, at the last fit
-    usual: float = 1.0  # their mean
-    due: float = 0.0  # the next fit is, at 1
-    ceiling: Ceiling | None = None
+    # The numbers of the last decisions: that chose it; that succeeded; that failed within its
+    # limits; and in which it seemed down.
+    latest: int = -1
+    succeeded: int = -1
+    failed: int = -1
+    down: int = -1
+    waiting: list[Failure] = []  # to be counted
+    put_off: int = 0  # for how many more successes those are left alone
+    calm_since: int = 0  # when the last failure that is counted was heard
+    clean: list[Sending] = []  # the loads of outcomes with no loss, which are counted in bulk
+    counts: dict[int, Counts] = field(default_factory=lambda: {0: {}, 1: {}, 2: {}, 3: {}})
+    losses: float = 0.0  # in all, those of outages too
+    due: float = 1.0  # the next fit is, at these losses
+    measure: int = 0  # the limit's, by its place in a `Sending`
+    rises: list[Rise] = []  # the highest first
+    minutes: Minutes = field(default_factory=Minutes)
 
-    def sent(self, flying: int, time: int) -> Sending:
+    def send(self, number: int, flying: int, time: int) -> Sending:
         """Count a request, which makes this many in flight, and return its load."""
         self.rates = sent, short, long = self._rates(time)
-        self.time = time
-        return flying, _step_of(sent), _step_of(short), _step_of(long)
+        self.minutes.send(number, time // SECOND)
+        before, self.latest, self.time = self.latest, number, time
+        step = _step_of(sent)
+        return flying, step, step if short == sent else _step_of(short), _step_of(long), before
 
     def charge(self, flying: int, time: int) -> float:
-        """What the load would add to the expected loss of such a request.
+        """What the load would add to the expected loss of such a request."""
+        charge = float(self.minutes.holds and self.minutes.is_full(time // SECOND))
+        reached = _step_of((flying, *self._rates(time))[self.measure])
+        for step, size, _ in self.rises:
+            if reached >= step:
+                charge = max(charge, size * _STEEPER ** (reached - step))
+        return min(charge, 1.0)
 
-        Little is ever sent past a rise, so it is taken to double with each further step.
-        """
-        if self.ceiling is None:
-            return 0.0
-        measure, rises = self.ceiling
-        reached = _step_of(self._rates(time)[measure - 1] if measure else flying)
-        passed = [rise * 2.0 ** (reached - step) for step, rise in rises if reached >= step]
-        return min(max(passed, default=0.0), 1.0)
-
-    def succeeded(self, load: Sending, sent: int, loss: float, ordinary: bool) -> None:
-        """`ordinary` says that chance would explain the failures that wait."""
-        for cell in self._cells(load):
-            cell[0] += 1
-            cell[1] += loss
-        self.due += 1 / _REFIT_AFTER
-        if self.waiting and sent >= self.first_failed:
-            if self.waiting > 1:
-                brief = self.last_failed - self.first_failed < _OUTAGE
-                self._count_waiting(in_full=brief or ordinary)
-            self.waiting = 0
-
-    def failed(self, load: Sending, sent: int) -> None:
-        (all_sent, short, long), age = self.rates, min(sent - self.time, 0)
-        short, long = short - math.exp(age / _SHORT), long - math.exp(age / _LONG)
-        self.rates = all_sent, max(short, 0.0), max(long, 0.0)
+    def succeed(self, number: int, load: Sending, loss: float, retry: bool, time: int) -> None:
+        if number > self.succeeded:
+            self.succeeded = number
+        if loss and not retry:
+            self._count(load, loss, 0.0)
+            self.losses += loss
+        elif not retry:
+            self.clean.append(load)
+            if len(self.clean) >= _MOST_CLEAN:
+                self.fade(time)
         if self.waiting:
-            for cell in self._cells(load):
-                cell[2] += 1
-        else:
-            for cell in self._cells(load):
-                cell[0] += 1
-                cell[1] += 1
-            self.first_failed = self.last_failed = sent
-            self.due += 1 / (1 + _REFIT_GROWTH * self.losses)
-        self.waiting, self.last_failed = self.waiting + 1, max(self.last_failed, sent)
+            self.put_off -= 1
+            if self.put_off <= 0:
+                self._settle(time)
 
-    def is_past(self, load: Sending) -> bool:
-        steps = _step_of(load[0]), *load[1:]
-        return self.ceiling is not None and steps[self.ceiling.measure] >= self.ceiling.step
+    def fail(self, failure: Failure) -> None:
+        (sent, short, long), age = self.rates, min(failure.sent - self.time, 0)
+        short, long = short - math.exp(age / _SHORT), long - math.exp(age / _LONG)
+        self.rates = sent, max(short, 0.0), max(long, 0.0)
+        if len(self.waiting) < _MOST_WAITING:
+            self.waiting.append(failure)
+        self.minutes.fail(failure.number, failure.sent // SECOND, failure.retry)
 
-    def fit(self, time: int, any_limit: bool) -> None:
-        """`any_limit` says that some option shows a limit, which makes others likelier to."""
-        kept, most, self.ceiling = 0.5 ** (max(time - self.fitted, 0) / _HALF_LIFE), 0.0, None
-        for measure, cells in enumerate(self.counts):
-            for cell in cells:
-                cell[0] *= kept
-                cell[1] *= kept
-            gain, rises = _rises(cells, _FURTHER_RISE if any_limit else _FIRST_RISE)
-            if gain > most:
-                most, self.ceiling = gain, Ceiling(measure, rises)
-        self.fitted, self.due, self.losses = time, 0.0, sum(cell[1] for cell in self.counts[0])
-        self.usual = self.losses / (sum(cell[0] for cell in self.counts[0]) or 1)
+    def is_past(self, load: Sending, sent: int) -> bool:
+        if self.rises and (_step_of(load[0]), *load[1:])[self.measure] >= self.rises[-1].load:
+            return True
+        return self.minutes.holds and self.minutes.is_full(sent // SECOND)
+
+    def fade(self, time: int) -> None:
+        kept = 0.5 ** (max(time - self.faded, 0) / _HALF_LIFE)
+        for measure, loads in zip(self.counts, zip(*self.clean, strict=True), strict=False):
+            for load, count in Counter(loads).items():
+                self._cell(measure, load)[0] += count
+        self.clean = []
+        for counts in self.counts.values():
+            for step, (outcomes, loss, ensuing) in counts.items():
+                counts[step] = [kept * outcomes, kept * loss, kept * ensuing]
+        self.losses, self.due, self.faded = kept * self.losses, kept * (self.due - 1) + 1, time
+        self.waiting = [failure for failure in self.waiting if time < failure.heard + _HALF_LIFE]
+        self.minutes.forget(time // SECOND)
+
+    def fit(self, time: int, expected: bool) -> None:
+        """A limit is `expected` if some option shows one."""
+        self.fade(time)
+        found = [_rises(counts, expected) for counts in self.counts.values()]
+        self.rises = max(found, key=lambda rises: sum(rise.gain for rise in rises))
+        self.measure, self.due = found.index(self.rises), (1 + _REFIT) * self.losses + 1
+        self.minutes.fit(time // SECOND)
+
+    def in_words(self) -> str | None:
+        if self.minutes.quota:
+            return f"refusing requests past about {self.minutes.quota:,} a minute"
+        if not self.rises:
+            return None
+        load = 2 ** (self.rises[-1].load / _STEPS_A_DOUBLING)
+        if self.measure == 0:
+            return f"failing more above about {math.ceil(load) - 1:,} in flight"
+        # A steady rate r makes a load of 1 / (1 - exp(-1 / (r × span))).
+        rate = -SECOND / (_SHORT, _SHORT, _LONG)[self.measure - 1] / math.log(1 - 1 / load)
+        count, unit = (rate, "second") if rate >= 2 else (60 * rate, "minute")
+        return f"failing more above about {count:,.0f} requests a {unit}"
+
+    def _settle(self, time: int) -> None:
+        """Count each run of failures once a later request has succeeded.
+
+        Slow failures are heard in any order, so a run also waits as long again as its last took.
+        """
+        runs: list[list[Failure]] = []
+        for failure in sorted(self.waiting, key=lambda failure: failure.number):
+            if not runs or failure.load[-1] != runs[-1][-1].number:
+                runs.append([])
+            runs[-1].append(failure)
+        self.waiting = []
+        for run in runs:
+            first, last = run[0], run[-1]
+            if last.number > self.succeeded or time - last.heard < last.heard - last.sent:
+                self.waiting += run
+                continue
+            # A rate limit makes room again within its span.
+            outage = self.down > first.number and last.sent - first.sent > _SHORT
+            for failure in run[:1] if outage else run:
+                if not failure.retry:
+                    onset = failure is first and first.sent >= self.calm_since
+                    self._count(failure.load, 1.0, 1.0 - onset)
+            self.calm_since, self.losses = max(self.calm_since, last.heard), self.losses + len(run)
+        self.put_off = len(self.waiting)  # so that the work for each report is bounded
 
     def _rates(self, time: int) -> tuple[float, float, float]:
         """`rates`, with one more request at `time`."""
-        (sent, short, long), age = self.rates, min(self.time - time, 0)
+        (sent, short, long), age = self.rates, self.time - time if time > self.time else 0
         kept = math.exp(age / _SHORT)
         return kept * sent + 1, kept * short + 1, math.exp(age / _LONG) * long + 1
 
-    def _cells(self, load: Sending) -> tuple[Cell, ...]:
-        (flying, sent, short, long), first = self.counts, _step_of(load[0])
-        try:
-            return flying[first], sent[load[1]], short[load[2]], long[load[3]]
-        except IndexError:
-            for cells, step in zip(self.counts, (first, *load[1:]), strict=True):
-                cells += [[0.0, 0.0, 0.0] for _ in range(len(cells), step + 1)]
-            return self._cells(load)
+    def _count(self, load: Sending, loss: float, ensuing: float) -> None:
+        for measure in self.counts:
+            cell = self._cell(measure, load[measure])
+            cell[:] = cell[0] + 1, cell[1] + loss, cell[2] + ensuing
 
-    def _count_waiting(self, in_full: bool) -> None:
-        for cells in self.counts:
-            for cell in cells:
-                if waited := cell[2]:
-                    cell[:] = cell[0] + waited * in_full, cell[1] + waited * in_full, 0.0
-        self.due += in_full * (self.waiting - 1) / (1 + _REFIT_GROWTH * self.losses)
+    def _cell(self, measure: int, load: int) -> list[float]:
+        step = load if measure else _step_of(load)
+        return self.counts[measure].setdefault(step, [0.0, 0.0, 0.0])
 
 
 def _step_of(load: float) -> int:
     return int(_STEPS_A_DOUBLING * math.log2(load))
 
 
-def _rises(cells: list[Cell], needed: float) -> tuple[float, list[tuple[int, float]]]:
-    """The log-likelihood that steps in the mean loss gain, and those steps, the highest first.
-
-    This is binary segmentation: find the likeliest step at which the mean more than doubles, and
-    then look again below it.
-    """
-    counts = list(accumulate([cell[0] for cell in cells], initial=0.0))
-    losses = list(accumulate([cell[1] for cell in cells], initial=0.0))
-    gained, rises, stop = 0.0, list[tuple[int, float]](), len(cells)
+def _rises(cells: Counts, expected: bool) -> list[Rise]:
+    """By binary segmentation: find the likeliest rise, and then look again below it."""
+    table = np.array([(step, *cells[step]) for step in sorted(cells)]).reshape(-1, 4).T
+    rises: list[Rise] = []
     while True:
-        count, loss, best = counts[stop], losses[stop], None
-        whole = _log_likelihood(count, loss)
-        for step in range(1, stop):
-            below, lost = counts[step], losses[step]
-            if 0 < below < count and (loss - lost) * below > 2 * lost * (count - below):
-                gain = _log_likelihood(below, lost) + _log_likelihood(count - below, loss - lost)
-                if gain - whole >= needed:  # Of steps that were never tried, this takes the last.
-                    needed = gain - whole
-                    best = step, (loss - lost) / (count - below) - lost / below
-        if best is None:
-            return gained, rises
-        rises.append(best)
-        gained, stop, needed = gained + needed, best[0], _FURTHER_RISE
-
-
-def _log_likelihood(count: float, loss: float) -> float:
-    """Of 0/1 losses at their own mean. For other losses this understates the evidence."""
-    rest = count - loss
-    failures = loss * math.log(loss / count) if loss > 1e-9 else 0.0
-    return failures + (rest * math.log(rest / count) if rest > 1e-9 else 0.0)
+        steps, counts, losses, ensuing = table[0], *table[1:, None]
+        rise = likeliest_rise(steps, counts, losses)
+        if rise.gain < (EXPECTED if expected else ALONE) or not (
+            expected or likeliest_rise(steps, counts - ensuing, losses - ensuing).gain >= EXPECTED
+        ):
+            return rises
+        rises.append(rise)
+        table, expected = table[:, steps < rise.load], True

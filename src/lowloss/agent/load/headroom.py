@@ -6,36 +6,51 @@ from msgspec import Struct
 
 from lowloss.agent.ledger.ledger import Ledger
 from lowloss.agent.ledger.requests import Request
-from lowloss.agent.load.capacity import Capacity
+from lowloss.agent.ledger.times import MINUTE
+from lowloss.agent.load.capacity import Capacity, Failure
 from lowloss.agent.load.warming import Warming
 from lowloss.base.checks import Option
+from lowloss.models.weights import SPELL
 from lowloss.store.events import Decided, Sending
-
-# An option was down if a run of its failures had less than this chance, even at a rate that is
-# higher than its own by that much.
-_UNLIKELY, _MARGIN = 1e-6, 0.01
 
 
 class Headroom(Struct):
     """A store saves this as it is."""
 
     capacities: dict[Option, Capacity] = {}
-    limited: dict[Option, None] = {}  # those with a ceiling
+    limited: dict[Option, None] = {}  # those that show a limit or a quota
+    reviewed: int = 0  # when those were last fitted all together, so that old limits lapse
     warming: dict[Option, Warming] = {}
+    lacking: float = 0.0  # how many options an offer has lately lacked
+
+    def note_outages(self, event: Decided) -> None:
+        """An option that seems down or in trouble is taken for cold, once for each new failure."""
+        for option in event.down + event.overdue:
+            if (capacity := self.capacities.get(option)) is not None:
+                capacity.down = event.number
+                # With context it may be down for one segment only, while others keep it warm.
+                if capacity.failed >= (capacity.latest if event.context else 0):
+                    capacity.failed = -1
+                    self.warm([option], event.number)
 
     def sent(self, request: Request, option: Option, flying: int) -> Sending:
         """Count a request, which makes this many in flight, and return its load."""
+        time = request.time
         if (capacity := self.capacities.get(option)) is None:
-            capacity = self.capacities[option] = Capacity(request.time, request.time)
+            capacity = self.capacities[option] = Capacity(time, time)
+        if time >= capacity.faded + MINUTE:
+            capacity.fade(time)
+        if time >= self.reviewed + MINUTE:
+            self.reviewed = time
+            for each in list(self.limited):
+                self._fit(each, time)
         if (warming := self.warming.get(option)) is not None:
             warming.sent(request)
-            if warming.is_over(request.time):
+            if warming.is_over(time):
                 del self.warming[option]
-        return capacity.sent(flying, request.time)
+        return capacity.send(request.number, flying, time)
 
-    def heard(
-        self, ledger: Ledger, request: Request, place: int, loss: float, time: int, retry: bool
-    ) -> bool:
+    def heard(self, request: Request, place: int, loss: float, time: int) -> bool:
         """Count the loss of the option in this `place` of an action.
 
         Returns whether it failed past its limit, which says nothing of how it does otherwise.
@@ -45,29 +60,19 @@ class Headroom(Struct):
             self.warming[option].closed(request, None if failed else loss, load[0])
         if (capacity := self.capacities.get(option)) is None:
             return False
-        if retry and not self.limited:  # It cannot show the first limit.
-            return False
-        tally, units = ledger.totals.tallies[option], ledger.settings.units
+        # An offer that is narrower than usual is taken for a retry. Retries come in bursts and fail
+        # more at any load, so they add to the load, but are no evidence of a limit or a quota.
+        self.lacking += (request.lacking - self.lacking) / SPELL
+        retry = request.lacking > self.lacking + 1 / 2
         if failed:
-            capacity.failed(load, request.time)
+            capacity.fail(Failure(request.number, request.time, time, load, retry))
+            if option in self.limited and capacity.is_past(load, request.time):
+                return True
+            capacity.failed = max(capacity.failed, request.number)
         else:
-            run = capacity.waiting
-            ordinary = run < 2 or _by_chance(tally.mean_loss(units, run), run)
-            capacity.succeeded(load, request.time, loss, ordinary)
-        if capacity.due >= 1:
-            capacity.fit(time, bool(self.limited))
-            self.limited.pop(option, None)
-            if capacity.ceiling is not None:
-                self.limited[option] = None
-        if not failed:
-            capacity.streak = 0
-        elif capacity.is_past(load):
-            return True
-        else:
-            capacity.streak += 1
-            # Where successes go unreported, only the capacity's own counts are as pessimistic.
-            if not _by_chance(max(tally.mean_loss(units), capacity.usual), capacity.streak):
-                self.warm([option], ledger.totals.number)
+            capacity.succeed(request.number, load, loss, retry, time)
+            if capacity.losses >= capacity.due:
+                self._fit(option, time)
         return False
 
     def abandoned(self, request: Request, option: Option) -> None:
@@ -85,9 +90,13 @@ class Headroom(Struct):
             for option in table.keys() - kept:
                 del table[option]
 
+    def quota(self, option: Option) -> int | None:
+        """The requests a minute that the option seems to be allowed."""
+        return (option in self.limited and self.capacities[option].minutes.quota) or None
+
     def in_words(self, option: Option, time: int) -> str | None:
-        if option in self.limited and (ceiling := self.capacities[option].ceiling) is not None:
-            return f"failing more above about {ceiling.in_words()}"
+        if option in self.limited:
+            return self.capacities[option].in_words()
         warming = self.warming.get(option)
         if warming is not None and warming.answers and not warming.is_over(time):
             return f"warming up, with at most {warming.window:,} in flight"
@@ -116,7 +125,10 @@ class Headroom(Struct):
                 trickled[option] = warming.loss
         return charges, trickled
 
-
-def _by_chance(usual: float, run: int) -> bool:
-    """Whether an option that usually loses so much would fail so often in a row."""
-    return min(usual + _MARGIN, 1) ** run >= _UNLIKELY
+    def _fit(self, option: Option, time: int) -> None:
+        capacity = self.capacities[option]
+        capacity.fit(time, any(self.capacities[each].rises for each in self.limited))
+        if capacity.rises or capacity.minutes.quota:
+            self.limited[option] = None
+        else:
+            self.limited.pop(option, None)

@@ -56,24 +56,27 @@ class Load:
     def sent(self, event: Decided, request: Request) -> None:
         """Count a request that has been opened, and note its load on both."""
         weighing, tallies = self.weighing, self._ledger.totals.tallies
-        if self._evidence.timed:
-            sent = self.headroom.sent
-            event.load = tuple([sent(request, o, tallies[o].open) for o in request.chosen])
-        elif weighing is not None:
-            event.load = tuple([(tallies[o].open, 0, 0, 0) for o in request.chosen])
-        request.load = event.load
+        if event.down or event.overdue:
+            self.headroom.note_outages(event)
+        loads, timed = [], self._evidence.timed
+        for option in request.chosen:
+            flying = tallies[option].open
+            loads.append(
+                self.headroom.sent(request, option, flying) if timed else (flying, 0, 0, 0, 0)
+            )
+        request.load = event.load = tuple(loads)
         if weighing is not None:
             self._ledger.units.add(request.units)
             weighing.follow(request.chosen)
 
     def heard(
-        self, request: Request, outcomes: dict[Option, float], time: int, retry: bool
+        self, request: Request, outcomes: dict[Option, float], time: int
     ) -> dict[Option, float]:
         """Take in new outcomes of an open request. Returns those that the belief is to be told."""
         to_loss = self._ledger.settings.units.to_loss
         for place, option in enumerate(request.chosen):
             if (outcome := outcomes.get(option)) is not None and self.headroom.heard(
-                self._ledger, request, place, to_loss(outcome), time, retry
+                request, place, to_loss(outcome), time
             ):
                 outcomes = {o: x for o, x in outcomes.items() if o != option}
         return outcomes

@@ -9,14 +9,15 @@ from msgspec import Struct
 from lowloss.agent.ledger.requests import Request
 from lowloss.agent.ledger.times import SECOND
 
-# Warming lasts this long from the first request, or that long if reports are too slow to guide it.
-_LENGTH, _UNANSWERED = 60 * SECOND, 10 * SECOND
+# Warming lasts this long from the first request: about what caches and compilers take.
+_LENGTH = 60 * SECOND
 # Each answer allows so many times as many requests in flight as there were.
 _GROWTH = 2
 # A request past that counts as this likely to fail: worse than a sound option, but not a dead one.
 _PAST_WINDOW = 0.5
-# Its latency is overlooked in one decision of so many, until it has answered so many requests.
-_TRICKLE, _ANSWERS = 10, 100
+# Its latency is overlooked in √(this × n) of its first n decisions: about 80 of 1,200. That is
+# enough to fill a cache, and a small share of heavy traffic.
+_TRICKLE = 5
 
 
 class Warming(Struct):
@@ -30,7 +31,7 @@ class Warming(Struct):
 
     def sent(self, request: Request) -> None:
         if self.since is None:
-            self.since = request.time
+            self.since, self.first = request.time, request.number
         self.flying += 1
         self.most = max(self.most, self.flying)
 
@@ -44,11 +45,10 @@ class Warming(Struct):
             self.flying -= 1
 
     def is_over(self, time: int) -> bool:
-        length = _LENGTH if self.answers else _UNANSWERED
-        return self.since is not None and time - self.since > length
+        return self.since is not None and time - self.since > _LENGTH
 
     def charge(self) -> float:
         return _PAST_WINDOW if self.flying >= self.window else 0.0
 
     def has_its_turn(self, number: int) -> bool:
-        return self.answers < _ANSWERS and self.flying < self.window and number % _TRICKLE == 0
+        return (self.answers + self.flying) ** 2 < _TRICKLE * (number - self.first)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from lowloss.agent.ledger.quotas import LEARNED, RETRY_AFTER, TOO_LARGE
+from lowloss.agent.ledger.quotas import RETRY_AFTER, TOO_LARGE
 from lowloss.agent.ledger.requests import Request
 from lowloss.agent.ledger.times import SECOND
 from lowloss.agent.ledger.totals import RECENT_REPORTS, Report
@@ -39,7 +39,6 @@ _HELD = {
     "units_per_minute": "Short of units for this minute",
     TOO_LARGE: "Too small a quota for this request",
     RETRY_AFTER: "Asked to be left alone by a retry_after",
-    LEARNED: "At the quota by the minute that it seems to have",
 }
 
 

@@ -86,8 +86,6 @@ def summarize(state: AgentState, at: int | None, context: object = None) -> Summ
             notes.append(worse)
         if not gone and (load := state.load.headroom.in_words(option, time)):
             notes.append(load)
-        if learned := quotas.learned_quota(option, time):
-            notes.append(f"refusing requests past about {learned:,} a minute")
         if pause := quotas.pause(option, time):
             notes.append(f"left alone for {spoken(max(pause, SECOND))} more, as it asked")
         if controls.pin and option in pinned:
@@ -111,7 +109,7 @@ def summarize(state: AgentState, at: int | None, context: object = None) -> Summ
             cost=state.settings.costs.get(option, 0.0),
             note="; ".join(notes) or None,
             quota_used=quotas.used(option, state.settings.limits.get(option), time),
-            learned_per_minute=learned,
+            learned_per_minute=state.load.headroom.quota(option),
             retry_after=pause / SECOND,
             expected_seconds=forecast.seconds,
             expected_cost=forecast.cost,

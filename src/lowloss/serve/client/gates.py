@@ -31,7 +31,7 @@ class OwnGates:
     def learn(self, rows: list[dict[str, Any]]) -> None:
         """Take the options' rows of the agent's status."""
         self._limits = {row["option"]: Limit(**row["limit"]) for row in rows if row["limit"]}
-        self._quotas.follow(self._limits, ())
+        self._quotas.follow(self._limits)
         self._quotas.pauses.clear()
         self.heard({row["option"]: Outcome(retry_after=row.get("retry_after")) for row in rows})
 
