@@ -1,6 +1,7 @@
 """Open requests as censored evidence, against exact answers and whatever the clock."""
 
 import heapq
+import itertools
 import math
 import random
 
@@ -12,56 +13,100 @@ from hypothesis import strategies as st
 import lowloss as ll
 from lowloss.agent.evidence import cohorts, delays, trouble
 from lowloss.agent.ledger.numbers import Numbers
+from lowloss.compiled.jit import bind_to
 
 
-def taught(delay, requests=3000, pace=20):
-    """A table that has followed one option's requests. A delay of None is a lost report."""
-    table, rng, due = cohorts.new_cohorts(1), random.Random(0), []
+def follow(delay, requests=3000, options=1):
+    """A table that has followed 20 requests a second, and in how many it saw trouble, by option.
+
+    `delay` takes the option, the second and a generator. It gives seconds, or None for no report.
+    """
+    table, rng, due = cohorts.new_cohorts(options), random.Random(0), []
+    weigher = trouble.new_filter(table)
+    sent = bind_to(cohorts.sent, table, 0, 0, 0.0)
+    reported = bind_to(cohorts.reported, table, 0, 0, 0.0, 0.0, False, False)
+    weigh, troubled = bind_to(trouble.weigh, weigher, 0.0), np.zeros((requests, options), bool)
     for number in range(requests):
-        now = 1e6 * number / pace
+        now, option = 50.0 * number, number % options
         while due and due[0][0] <= now:
-            at, earlier, sent = heapq.heappop(due)
-            cohorts.reported(table, 0, earlier, sent, at, False, False)
-        cohorts.sent(table, 0, number, now)
-        if (seconds := delay(rng)) is not None:
-            heapq.heappush(due, (now + 1e6 * seconds, number, now))
-    return table
+            at, earlier = heapq.heappop(due)
+            reported(earlier % options, earlier, 50.0 * earlier, at, False, False)
+        troubled[number, weigher.troubled[: weigh(now)]] = True
+        sent(option, number, now)
+        if (seconds := delay(option, now / 1000, rng)) is not None:
+            heapq.heappush(due, (now + 1000 * seconds, number))
+    return table, troubled
 
 
 @pytest.mark.parametrize("lost", [0, 0.3])
-def test_the_share_unreported_at_each_age_is_learned(lost):
-    learned = taught(lambda rng: None if rng.random() < lost else rng.expovariate(1)).delays
-    for seconds in (0.2, 1, 2, 4, 20):
-        share = learned.unreported[
-            delays.ALL, delays.bin_of(learned.options, 0, 1e6 * seconds, 0.0)
-        ]
-        # It errs towards slower reports, by a bin and by the noise in the option's scale.
-        least, most = (lost + (1 - lost) * math.exp(-seconds * k) for k in (1.2, 0.55))
-        assert least - 0.05 < share < most + 0.05
+def test_each_options_share_unreported_at_each_age_is_learned(lost):
+    def delay(option, t, rng):
+        return None if rng.random() < lost else rng.expovariate(1 / (1 + 4 * option))
+
+    learned = follow(delay, options=2)[0].delays
+    for option, seconds in itertools.product((0, 1), (0.2, 1, 2, 4, 20)):
+        place, share = delays.outlast(learned.table, option, 0, 1000.0 * seconds, 0.0)
+        exact = math.exp(-delays.ENDS[place - 1] / 1000 / (1 + 4 * option))
+        assert share == pytest.approx(lost + (1 - lost) * exact, abs=0.07)
 
 
-def test_the_chance_of_trouble_is_that_of_bayes_rule():
-    table, well = cohorts.new_cohorts(1), 0.02
-    table.delays.unreported[delays.ALL], table.delays.unreported[delays.FAILING] = well, 0
-    weigher, ratios = trouble.new_filter(table), [1 / well, 0.7 + 0.3 / well]
-    for number in range(5):
-        cohorts.sent(table, 0, number, 0.0)
-        count = trouble.weigh(weigher, 1.0)
-        # Either kind of hang may have begun at any of these requests.
-        odds = 1e-5 * sum(ratio**k for ratio in ratios for k in range(1, number + 2))
-        assert count == (odds > 0.01)
-        assert weigher.found[0, :4].sum() == pytest.approx(odds / (1 + odds), rel=0.02)
+def test_the_odds_of_trouble_are_those_of_its_likeliest_start():
+    table, well = follow(lambda *_: 0, 100)[0], 0.02
+    table.counts[cohorts.SIZE], weigher = 0, trouble.new_filter(table)
+    for number in range(100, 105):
+        cohorts.sent(table, 0, number, 1e4)
+        # The first is as young as can be, and so tells nothing.
+        table.rows[number - 100, cohorts.UNREPORTED] = well if number > 100 else 1
+        count = trouble.weigh(weigher, 1e4)
+        hung, some = (1e-5 * ratio ** (number - 100) for ratio in (1 / well, 0.7 + 0.3 / well))
+        assert count == (hung > 0.01)
+        if count:
+            found, odds = trouble.trouble_of(weigher.found[0], number + 1), hung + some + 2e-5
+            assert found.chance == pytest.approx(odds / (1 + odds))
+            assert (found.hangs, found.requests) == (True, number - 100)
 
 
 def test_the_table_stays_small_and_loses_no_request():
     table = cohorts.new_cohorts(3)
     for number in range(20_000):
         cohorts.sent(table, number % 3, number, float(number))
-    assert table.size[0] <= len(table.rows) < 200
-    assert table.rows[: table.size[0], cohorts.OPEN].sum() == 20_000
+    assert table.counts[cohorts.SIZE] <= len(table.rows) < 250
+    assert table.rows[: table.counts[cohorts.SIZE], cohorts.OPEN].sum() == 20_000
     for number in random.Random(0).sample(range(20_000), 20_000):
         cohorts.withdrawn(table, number % 3, number, cohorts.OPEN)
-    assert table.size[0] == 0
+    assert table.counts[cohorts.SIZE] == 0
+
+
+HARMLESS = {
+    "batches": lambda o, t, rng: 10 - t % 10,
+    "newest first": lambda o, t, rng: (10 - t % 10) * 1.000001,
+    "batches that trickle in": lambda o, t, rng: 10 - t % 10 + 2 * rng.random(),
+    "batches of old requests": lambda o, t, rng: 17 - (t + 7) % 10,
+    "some before their batch": lambda o, t, rng: 0 if rng.random() < 0.1 else 10 - t % 10,
+    "one option in batches": lambda o, t, rng: 10 - t % 10 if o else rng.random(),
+    "slow from the start": lambda o, t, rng: rng.expovariate(1 / 10),
+    "one option slow": lambda o, t, rng: rng.lognormvariate(2 * o - 1, 0.5),
+    "often lost": lambda o, t, rng: None if rng.random() < 0.3 else rng.random(),
+    "slow spells": lambda o, t, rng: rng.lognormvariate(math.sin(t / 8), 0.3),
+}
+
+
+@pytest.mark.parametrize("way", HARMLESS)
+def test_no_way_of_reporting_is_taken_for_trouble_or_hides_a_hang(way):
+    def delay(option, t, rng):
+        return None if option == 0 and t >= 250 else HARMLESS[way](option, t, rng)
+
+    troubled = follow(delay, 6200, options=2)[1]
+    assert troubled[:5000].mean() < 0.005
+    assert troubled[5000:, 1].mean() < 0.02
+    assert troubled[6000:, 0].all()  # three times the longest wait for a batch
+
+
+def test_an_options_own_pause_does_not_hide_its_later_hang():
+    def delay(option, t, rng):
+        return None if t >= 100 else rng.random() + (55 - t if 50 <= t < 55 else 0)
+
+    assert follow(delay, 2100)[1][2040:].all()
 
 
 def swallowed(hangs, at=lambda k: None, lag=0, pause=()):

@@ -27,9 +27,6 @@ from lowloss.policies.base import new_law
 from lowloss.store.events import Decided, Outcomes
 from lowloss.store.laws import law_packer, unpack_law
 
-# Weighing the open requests costs as much as a draw from a pool, so only one in so many does it.
-_WEIGH_EVERY = 8
-
 
 class Pipeline:
     """It serves one learner under one set of settings. A change to the agent makes another."""
@@ -76,8 +73,7 @@ class Pipeline:
                 decision.chosen, decision.repeat, may_pool, self.pool = action, True, False, pool
         plain = may_pool and decision.context is None and not decision.pinned
         pool = pool if plain and pool is not None and pool.serves(offer, time) else None
-        skips = pool is not None and pool.used % _WEIGH_EVERY > 0
-        troubled = self._evidence.present(time) if self._explores and not skips else {}
+        troubled = self._evidence.present(time) if self._explores else {}
         varies = self._follows_load or decision.costs
         costs = self._costs(offer, time, decision) if varies else self.prices
         if pool is not None and costs is pool.costs and not troubled:
@@ -85,8 +81,6 @@ class Pipeline:
             decision.among, decision.pool, decision.law = learner.options, pool.draws, pool.packed
             decision.down = learner.forecaster.seeming_down() if self._explores else ()
             return pool.chances.copy()
-        if skips:
-            troubled = self._evidence.present(time)
 
         self._contexts.present(decision.context, decision.round, costs)
         decision.chosen = self._choose(decision, offer, time, stream)

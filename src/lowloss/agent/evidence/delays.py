@@ -1,8 +1,14 @@
-"""How long reports take, learned from requests that were answered and from those that were not.
+"""How long reports take: a life table for each option, and one for all that they borrow from.
 
-All options share one distribution of delays, which each stretches by a scale of its own. A
-*failure* is an outcome at the worst end of the range, and may have other delays than the rest. Time
-is in any one unit, and no result depends on which.
+Ages are cut into bins. A bin counts the requests that reached it and those that were reported in
+it, which gives the hazard of a report at that age. A request counts as it ages, so one that is
+never reported needs no rule, and an option that is new and slow soon stops being a surprise.
+
+Requests are not always reported independently. In a nightly batch or a slow spell, many open ones
+say no more than one would. The *dispersion* is how many count as one. It is learned from reports
+that come in a lump, or after a silence that turned out to be harmless.
+
+A *failure* is an outcome at the worst end of the range. Ages are in milliseconds or in decisions.
 """
 
 import math
@@ -10,162 +16,196 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lowloss.base.arrays import Floats
-from lowloss.compiled.jit import kernel, state
+from lowloss.base.arrays import Floats, constant
+from lowloss.compiled.jit import inlined, kernel, state
+from lowloss.models.rates import BORROWED, GUESSED
+from lowloss.models.weights import SPELL
 
-# Delays are counted in this many bins, two to a doubling, with an option's usual delay midway.
-BINS = 64
-# Counts are halved when they reach this many, or several times the requests in flight.
-_MEMORY, _TIMES_IN_FLIGHT = 2000.0, 8.0
-# An option's scale follows at least this many of its latest reports.
-_SCALE_MEMORY = 32.0
-# The first reports are the quick ones, so a new option may be slower by this many doublings.
-_SLOWER = 2.0
-# So many requests are taken never to have been reported, so that no silence seems impossible.
-_NEVER = 3.0
-_FEW = 10.0  # reports
-# A lull that ended in a batch of so many reports excuses one half as long again, for this many
-# times its length.
-_LEAST_BATCH, _LULL_SLACK, _LULL_MEMORY = 4, 1.5, 20.0
+# Delays that differ by less than a bin are taken to be the same. The last bin begins at 35 days.
+_BINS_PER_DOUBLING, BINS = 2, 64
+ENDS = constant([*(2 ** (np.arange(1, BINS) / _BINS_PER_DOUBLING) - 1), np.inf])
+# A table remembers this many independent reports. With far fewer, a partial hang is soon the norm.
+_MEMORY = 2000.0
+# It takes this many independent looks to go by: reports, batches, or lengths of the delay itself.
+_ENOUGH = 10.0
+# One delay or rate is clearly greater than another if it is this many times as great.
+_CLEARLY = 2.0
+# A report is hardly expected any more at an age that is clearly longer than this quantile.
+_MOST = 0.8
 
-# The rows of `counts`: reports, and open requests by the age that they have reached.
-ANSWERED, FAILED, CENSORED = range(3)
-# The rows of `unreported`: of all requests, and of those that fail.
-ALL, FAILING = range(2)
-# The columns of `options`, whose last row is for all of them together.
-SCALE, REPORTS, FAILURES, IN_FLIGHT, HEARD_AT, GAP_START, GAP_END, BATCH, LULL, LULL_END = range(10)
-# The cells of `summary`. LOST counts requests that were given up on. WAIT is the age by which
-# nearly all reports have come, and SILENT the share with none by then. SOONER is the kind of
-# outcome that comes much sooner than the other, or -1, and MEDIAN the usual delay of that other.
-LOST, UNSUMMARISED, SILENT, WAIT, MEDIAN, SOONER = range(6)
+# The kinds of report, and then the rows of `table`: reports of either kind, and requests.
+ANSWER, FAILURE = range(2)
+CAME, REACHED = range(2)
+# The columns of `options`.
+REPORTS, _FAILURES, _USUAL_LUMP = range(3)
+# The cells of `summary`. WAIT is the age by which nearly all reports have come, and SILENT the
+# share of requests with none by then, or _NEVER with none at all. SOONER is the kind of report that
+# comes clearly sooner than the other, or -1, and TYPICAL is the delay of that other. _LUMP counts
+# the latest reports, as far as they came clearly faster than requests were sent.
+WAIT, SILENT, _NEVER, SOONER, TYPICAL, _LUMP = range(6)
 
 
 @state()
 class Delays(NamedTuple):
-    counts: Floats
-    unreported: Floats  # the share of requests that reach each bin with no report
-    means: Floats  # for ANSWERED and FAILED, the mean of the delay's logarithm; then their counts
+    """`table` and `options` have an entry for each option, and a last one for all together."""
+
+    table: Floats  # options × (CAME, REACHED) × bins
     options: Floats
+    logs: Floats  # by kind of report: the mean of log(1 + delay), and how many that rests on
     summary: Floats
 
 
 def new_delays(d: int) -> Delays:
-    summary = np.zeros(SOONER + 1)
-    summary[SOONER] = -1
-    return Delays(
-        np.zeros((3, BINS)),
-        np.ones((2, BINS)),
-        np.zeros(4),
-        np.zeros((d + 1, LULL_END + 1)),
-        summary,
-    )
+    options = np.zeros((d + 1, _USUAL_LUMP + 1))
+    summary = np.array([0.0, 0.0, 1.0, -1.0, 0.0, 0.0])
+    return Delays(np.zeros((d + 1, 2, BINS)), options, np.zeros((2, 2)), summary)
 
 
-@kernel
-def bin_of(options: Floats, option: int, age: float, slack: float) -> int:
-    """The bin of a delay, or of an open request's age if the scale is `slack` doublings too low."""
-    scale = options[option if options[option, REPORTS] else -1, SCALE]
-    place = 2 * (math.log2(1 + max(age, 0.0)) - scale - slack) + BINS // 2 + 0.5
-    return int(min(max(place, 0.0), BINS - 1.0))
+@inlined
+def _reach(table: Floats, option: int, k: int, count: float) -> None:
+    table[option, REACHED, k] += count
+    table[-1, REACHED, k] += count
 
 
-@kernel
-def slack_of(options: Floats, option: int) -> float:
-    unheard = options[option, IN_FLIGHT] + 1
-    return float(_SLOWER * unheard / (unheard + options[option, REPORTS]))
+@inlined
+def outlast(table: Floats, option: int, first: int, age: float, count: float) -> tuple[int, float]:
+    """Take `count` requests from bin `first` to that of `age`, or with 0 only look.
+
+    Returns that bin, and the chance that a request gets there with no report.
+    """
+    k, chance = first, 1.0
+    while age >= ENDS[k]:
+        if table[-1, CAME, k]:
+            came = table[option, CAME, k]
+            others = max(table[option, REACHED, k] - 1, came)
+            chance *= 1 - (came + BORROWED * _pooled_hazard(table, k)) / (others + BORROWED)
+        k += 1
+        _reach(table, option, k, count)
+    return k, chance
 
 
-@kernel
+@inlined
+def surprise(summary: Floats, chance: float) -> float:
+    """Of a request that is still open against this chance, in nats.
+
+    Reports get lost on their way, so no option is blamed for the share that all are missing.
+    """
+    return -math.log(max(chance, summary[_NEVER])) if chance < 1 else 0.0
+
+
+@inlined
+def dispersion(options: Floats, option: int) -> float:
+    """How many of the option's open requests count as one."""
+    own, pooled = options[option, _USUAL_LUMP], options[-1, _USUAL_LUMP]
+    return _counted_as_one(own + (pooled - own) * BORROWED / (BORROWED + options[option, REPORTS]))
+
+
+@inlined
 def failure_share(options: Floats, option: int) -> float:
-    pooled = (options[-1, FAILURES] + 0.5) / (options[-1, REPORTS] + 1)
-    return float((options[option, FAILURES] + pooled) / (options[option, REPORTS] + 1))
+    return float((options[option, _FAILURES] + GUESSED) / (options[option, REPORTS] + 1))
 
 
 @kernel
-def excused(options: Floats, option: int, now: float) -> float:
-    """How much of a request's age may be an ordinary lull, as when reports come in batches."""
-    longest = 0.0
-    for row in (option, -1):
-        if now - options[row, LULL_END] < _LULL_MEMORY * options[row, LULL]:
-            longest = max(longest, options[row, LULL])
-    return _LULL_SLACK * longest
+def share_later(self: Delays, option: int, first: int) -> float:
+    """The share of the option's reports that come in bin `first` or after it."""
+    own = pooled = 0.0
+    for k in range(first, BINS):
+        own, pooled = own + self.table[option, CAME, k], pooled + self.table[-1, CAME, k]
+    pooled /= max(self.options[-1, REPORTS], 1.0)
+    return float((own + BORROWED * pooled) / (self.options[option, REPORTS] + BORROWED))
+
+
+@inlined
+def is_usual(self: Delays, failed: bool) -> bool:
+    """The rarer kind of report, such as a timeout or a conversion, may keep times of its own."""
+    return failed == (failure_share(self.options, -1) > 1 / 2)
+
+
+@inlined
+def count_request(self: Delays, option: int) -> None:
+    _reach(self.table, option, 0, 1.0)
+    self.summary[_LUMP] = max(self.summary[_LUMP] - _CLEARLY, 0.0)
 
 
 @kernel
-def count_report(self: Delays, option: int, sent: float, now: float, failed: bool) -> bool:
-    """Returns whether it is time to `summarise` again."""
-    options, doublings = self.options, math.log2(1 + max(now - sent, 0.0))
-    # Timeouts and refusals say nothing of how long an option takes when it is well.
-    usual = not failed or failure_share(options, -1) > 1 / 2
-    if not options[option, REPORTS]:
-        options[option, SCALE] = options[-1, SCALE]
-    for row in (option, -1):
-        if options[row, REPORTS] >= max(_MEMORY, _TIMES_IN_FLIGHT * options[row, IN_FLIGHT]):
-            options[row, REPORTS] /= 2
-            options[row, FAILURES] /= 2
-        _note_lull(options[row], sent, now, usual)
-        options[row, REPORTS] += 1
-        options[row, FAILURES] += failed
-        if usual:
-            memory = max(_SCALE_MEMORY, _TIMES_IN_FLIGHT * options[row, IN_FLIGHT])
-            usual_ones = options[row, REPORTS] - options[row, FAILURES] * (not failed)
-            error = doublings - options[row, SCALE]
-            options[row, SCALE] += error / max(min(usual_ones, memory), 1.0)
-    kind = FAILED if failed else ANSWERED
-    self.means[2 + kind] = min(self.means[2 + kind] + 1, _SCALE_MEMORY)
-    self.means[kind] += (doublings - self.means[kind]) / self.means[2 + kind]
-    self.counts[kind, bin_of(options, option, now - sent, 0.0)] += 1
-    self.summary[UNSUMMARISED] += 1
-    return bool(self.summary[UNSUMMARISED] > min(options[-1, REPORTS], _MEMORY / 2) / 16)
-
-
-@kernel
-def _note_lull(row: Floats, sent: float, now: float, usual: bool) -> None:
-    """A lull is as much of a gap between reports as a request then waited through."""
-    if not row[REPORTS]:
-        row[GAP_START], row[GAP_END] = sent, now
-    elif now - row[GAP_END] > (row[GAP_END] - row[GAP_START]) / _LULL_MEMORY:
-        row[GAP_START], row[GAP_END], row[BATCH] = row[HEARD_AT], now, 0  # That batch is over.
-    row[BATCH] += 1
-    row[HEARD_AT], lull = now, row[GAP_END] - max(row[GAP_START], sent)
-    longest = row[LULL] if now - row[LULL_END] < _LULL_MEMORY * row[LULL] else 0.0
-    if usual and row[BATCH] >= _LEAST_BATCH and _LULL_SLACK * lull >= longest:
-        row[LULL], row[LULL_END] = max(lull, longest), now
-
-
-@kernel
-def summarise(self: Delays) -> None:
-    """Work out `unreported` and `summary` by Kaplan and Meier's method, with CENSORED written."""
-    counts, summary = self.counts, self.summary
-    answered = failed = censored = 0.0
-    for k in range(BINS):
-        answered, failed = answered + counts[ANSWERED, k], failed + counts[FAILED, k]
-        censored += counts[CENSORED, k]
-    reports = answered + failed
-    at_risk, left = reports + censored + summary[LOST], 1.0
-    floor = _NEVER / (_NEVER + at_risk)
-    before, failed_before, quartile = 0.0, 0.0, 0
-    for k in range(BINS):
-        self.unreported[ALL, k] = floor + (1 - floor) * left
-        self.unreported[FAILING, k] = 1 - failed_before / (failed + 1)
-        quartile += before < 3 / 4 * reports
-        come = counts[ANSWERED, k] + counts[FAILED, k]
-        left *= max(1 - come / at_risk, 0.0) if come else 1.0
-        at_risk -= come + counts[CENSORED, k]
-        before, failed_before = before + come, failed_before + counts[FAILED, k]
-    summary[UNSUMMARISED], summary[SOONER] = 0, -1
-    summary[SILENT] = (self.unreported[ALL, min(quartile + 2, BINS - 1)] - floor) / (1 - floor)
-    # The first few reports say little of how long the slow ones take.
-    third_quartile = 2 ** (self.options[-1, SCALE] + (quartile - 1 - BINS // 2) / 2)
-    summary[WAIT] = 2 * third_quartile * (1 + (_FEW / reports) ** 2)
-    quick = FAILED if self.means[FAILED] < self.means[ANSWERED] else ANSWERED
-    summary[MEDIAN] = 2 ** self.means[1 - quick] - 1
-    # Timeouts are slower than answers, but too few to make the latest answers an unfair sample.
-    fair = min(answered, failed) == 0 or (quick == ANSWERED and answered > failed)
-    if not fair and self.means[1 - quick] - self.means[quick] > 1:
-        summary[SOONER] = quick
-    if reports + summary[LOST] >= max(_MEMORY, _TIMES_IN_FLIGHT * censored):
-        summary[LOST] /= 2
+def count_report(
+    self: Delays, option: int, first: int, delay: float, lag: float, silence: float, failed: bool
+) -> None:
+    """Its request was counted up to bin `first`, and `lag` decisions have been made since."""
+    table, options = self.table, self.options
+    if is_usual(self, failed):
+        _count_lump(options[option], self.summary[_LUMP], silence)
+        _count_lump(options[-1], self.summary[_LUMP], 0.0)
+        self.summary[_LUMP] += 1
+    place, _ = outlast(table, option, first, delay, 1.0)
+    for i in (option, -1):
+        # It also remembers several lengths of the delay, however many requests those hold.
+        kept = 1 - 1 / (_MEMORY * _counted_as_one(options[i, _USUAL_LUMP]) + _ENOUGH * lag)
         for k in range(BINS):
-            counts[ANSWERED, k] /= 2
-            counts[FAILED, k] /= 2
+            table[i, CAME, k] *= kept
+            table[i, REACHED, k] *= kept
+        table[i, CAME, place] += 1
+        options[i, REPORTS] = kept * options[i, REPORTS] + 1
+        options[i, _FAILURES] = kept * options[i, _FAILURES] + failed
+    logs = self.logs[FAILURE if failed else ANSWER]
+    logs[1] = min(logs[1] + 1, SPELL)
+    logs[0] += (math.log1p(max(delay, 0.0)) - logs[0]) / logs[1]
+    _summarise(self)
+
+
+@inlined
+def _count_lump(row: Floats, lump: float, silence: float) -> None:
+    """Learn from a report that came after so many at once, or after a silence of so many nats."""
+    memory = _ENOUGH * _counted_as_one(row[_USUAL_LUMP])
+    # A report accounts for one nat, so one answer at the end of a long hang excuses little.
+    silence = min(silence, row[_USUAL_LUMP] + memory)
+    row[_USUAL_LUMP] += (max(lump, silence) - row[_USUAL_LUMP]) / memory
+
+
+@inlined
+def _counted_as_one(lump: float) -> float:
+    # Were reports independent, a silence would be exponential with mean 1, or 2 as seen by the
+    # requests that sit through it.
+    return max(lump / 2, 1.0)
+
+
+@inlined
+def _pooled_hazard(table: Floats, k: int) -> float:
+    came = table[-1, CAME, k]
+    return float(came / (max(table[-1, REACHED, k], came) + GUESSED))
+
+
+@kernel
+def _summarise(self: Delays) -> None:
+    table, logs, summary = self.table, self.logs, self.summary
+    reports = self.options[-1, REPORTS]
+    summary[WAIT] = _CLEARLY * _quantile(table[-1, CAME], _MOST * reports)
+    summary[WAIT] *= 1 + (_ENOUGH / reports) ** 2  # The first few reports are the quick ones.
+    unreported, oldest = 1.0, 0.0
+    for k in range(BINS):
+        if table[-1, CAME, k]:
+            unreported *= 1 - _pooled_hazard(table, k)
+        if k == 0 or ENDS[k - 1] < summary[WAIT]:
+            summary[SILENT] = unreported
+        oldest = ENDS[k] if table[-1, REACHED, k] else oldest
+    # Until requests have got clearly older than that, a silent minority may only be slow.
+    if summary[SILENT] < 1 / 2 and oldest < _CLEARLY * summary[WAIT]:
+        summary[SILENT] = 0
+    summary[_NEVER] = max(unreported, GUESSED / (reports + 1))
+    quick = FAILURE if logs[FAILURE, 0] < logs[ANSWER, 0] else ANSWER
+    summary[TYPICAL] = math.expm1(logs[1 - quick, 0])
+    # Timeouts are slower than answers, but too few to make the latest answers an unfair sample.
+    fair = not logs[quick, 1] or (quick == ANSWER and failure_share(self.options, -1) < 1 / 2)
+    clear = logs[1 - quick, 0] - logs[quick, 0] > math.log(_CLEARLY)
+    summary[SOONER] = quick if clear and not fair else -1
+
+
+@inlined
+def _quantile(came: Floats, rank: float) -> float:
+    """The age by which so many reports had come."""
+    start = 0.0
+    for k in range(BINS - 1):
+        if came[k] >= rank:
+            return float(start + (ENDS[k] - start) * rank / came[k])
+        start, rank = ENDS[k], rank - came[k]
+    return start

@@ -20,6 +20,7 @@ from lowloss.agent.evidence import cohorts, delays, trouble
 from lowloss.agent.evidence.trouble import Trouble
 from lowloss.agent.ledger.ledger import Ledger
 from lowloss.agent.ledger.requests import Outdated, Request, Requests
+from lowloss.agent.ledger.times import SECOND
 from lowloss.base.checks import Option
 from lowloss.compiled.jit import bind_to
 from lowloss.context.prior import arrays_from_data, arrays_to_data
@@ -31,6 +32,7 @@ from lowloss.store.events import OPEN
 _OFTEN_SILENT = 0.2
 # One call teaches at most so many requests that have waited.
 _AT_ONCE = 256
+_MILLISECOND = SECOND / 1000
 
 
 class Evidence:
@@ -53,7 +55,8 @@ class Evidence:
             old, index = self._table, self._index
             self._start(learner.index)
             if old is not None:
-                self._carry_over(old, index)
+                places = np.array([self._index.get(option, -1) for option in index])
+                cohorts.carry_over(old, self._filter.cohorts, places)
         self.timed = self._table is not None and self._marks.timed
 
     @property
@@ -137,7 +140,7 @@ class Evidence:
         pending, troubles = self._pending, {}
         if self._presented:
             pending[:], self._presented = 0, False
-        if self._table is None or not self._size[0]:
+        if self._table is None or not self._counts[cohorts.SIZE]:
             return {}
         units, outcome = self._ledger.settings.units, self._outcome
         for i in self._filter.troubled[: self._weigh(self._now(time))]:
@@ -152,7 +155,7 @@ class Evidence:
 
     def age(self, found: Trouble, time: int) -> int | None:
         """How long ago a trouble began, if ages are times."""
-        return int(time - found.began) if self._marks.timed else None
+        return round(time - found.began * _MILLISECOND) if self._marks.timed else None
 
     def forget(self) -> None:
         """Start again, since ages so far were wrong or in another unit."""
@@ -162,12 +165,13 @@ class Evidence:
     def save(self) -> dict[str, Any] | None:
         if (table := self._table) is None:
             return None
-        return arrays_to_data({"rows": table.rows[: self._size[0]], **table.delays._asdict()})
+        rows = table.rows[: table.counts[cohorts.SIZE]]
+        return arrays_to_data({"rows": rows, "counts": table.counts, **table.delays._asdict()})
 
     def load(self, saved: dict[str, Any] | None) -> None:
         if saved is not None and (table := self._table) is not None:
             arrays = arrays_from_data(saved)
-            table.size[0] = len(rows := arrays.pop("rows"))
+            rows, table.counts[:] = arrays.pop("rows"), arrays.pop("counts")
             table.rows[: len(rows)] = rows
             for name, array in arrays.items():
                 getattr(table.delays, name)[:] = array
@@ -177,28 +181,11 @@ class Evidence:
         table, self._filter = self._table, trouble.new_filter(self._table)
         # Single cells are read faster through these than through NumPy.
         self._summary: Any = table.delays.summary.data
-        self._size = table.size.data
+        self._counts = table.counts.data
         self._sent = bind_to(cohorts.sent, table, 0, 0, 0.0)
         self._reported = bind_to(cohorts.reported, table, 0, 0, 0.0, 0.0, False, False)
         self._withdrawn = bind_to(cohorts.withdrawn, table, 0, 0, 0)
         self._weigh = bind_to(trouble.weigh, self._filter, 0.0)
-
-    def _carry_over(self, old: cohorts.Cohorts, index: dict[Option, int]) -> None:
-        """Take what `old` knows of the options that remain."""
-        table = self._filter.cohorts
-        places = np.array([self._index.get(option, -1) for option in index])
-        rows = old.rows[: old.size[0]].copy()
-        rows[:, cohorts.OPTION] = places[rows[:, cohorts.OPTION].astype(np.int64)]
-        rows = rows[rows[:, cohorts.OPTION] >= 0][-len(table.rows) :]
-        table.rows[: len(rows)], table.size[0] = rows, len(rows)
-        for name in ("counts", "unreported", "means", "summary"):
-            getattr(table.delays, name)[:] = getattr(old.delays, name)
-        options = table.delays.options
-        options[[*places[places >= 0], -1]] = old.delays.options[[*np.flatnonzero(places >= 0), -1]]
-        flying = np.bincount(
-            rows[:, cohorts.OPTION].astype(np.int64), rows[:, cohorts.OPEN], len(options)
-        )
-        options[:, delays.IN_FLIGHT] = [*flying[:-1], flying.sum()]
 
     def _comes_early(self, outcomes: dict[Option, float]) -> bool:
         if self._presumes():
@@ -206,7 +193,7 @@ class Evidence:
         if (sooner := self._summary[delays.SOONER]) < 0:
             return False
         # An option with nothing else in flight has no slower outcomes to wait for.
-        early = (o for o, x in outcomes.items() if (x == self._worst) == (sooner == delays.FAILED))
+        early = (o for o, x in outcomes.items() if (x == self._worst) == (sooner == delays.FAILURE))
         return any(self._ledger.totals.tallies[option].open > 1 for option in early)
 
     def _presumes(self) -> bool:
@@ -215,11 +202,11 @@ class Evidence:
 
     def _wait(self) -> float:
         """The age up to which an outcome that comes early is held."""
-        wait: float = self._summary[delays.WAIT if self._presumes() else delays.MEDIAN]
-        return min(wait, self._ledger.settings.expire_after or wait)
+        wait: float = self._summary[delays.WAIT if self._presumes() else delays.TYPICAL]
+        return min(wait, (self._ledger.settings.expire_after or np.inf) / _MILLISECOND)
 
     def _sent_at(self, request: Request) -> float:
-        return float(request.time if self._marks.timed else request.number + 1)
+        return request.time / _MILLISECOND if self._marks.timed else request.number + 1.0
 
     def _now(self, time: int) -> float:
-        return float(time if self._marks.timed else self._ledger.totals.number)
+        return time / _MILLISECOND if self._marks.timed else float(self._ledger.totals.number)

@@ -1,9 +1,12 @@
 """Whether an option is in trouble, by the requests that its belief has not yet been told of.
 
-An open request of age a is a censored observation. While its option is well, the chance of that is
-S(a), the share of requests still unreported at that age. If a share q hang, it is
-(1 - q) S(a) + q. If a share q fail, it is (1 - q) S(a) + q F(a), where F is S for failures.
-A filter weighs these along each option's cohorts, in the order in which they were sent.
+Trouble takes a share q of an option's requests, all or some, and they hang or they fail. Each
+request has a likelihood ratio of 1 - q + q / p against an option that is well. For a hang, p is the
+chance that it would still be open at its age: it is a censored observation. For a failure that is
+held back, p is the option's share of failures. A request that the trouble spared has 1 - q.
+
+Page's CUSUM adds up the logs of these along each option's cohorts, in the order in which they were
+sent. That gives the log-odds of the likeliest start of each kind of trouble.
 """
 
 import math
@@ -13,41 +16,45 @@ import numpy as np
 
 from lowloss.agent.evidence.cohorts import (
     ANSWERED,
+    BIN,
+    FAILED,
     FIRST,
     HELD,
     LAST,
     OPEN,
     OPTION,
-    PROMPT,
     SENT,
+    SIZE,
+    UNREPORTED,
     Cohorts,
 )
 from lowloss.agent.evidence.delays import (
-    ALL,
-    BINS,
-    FAILING,
-    bin_of,
-    excused,
+    dispersion,
     failure_share,
-    slack_of,
+    outlast,
+    share_later,
+    surprise,
 )
-from lowloss.base.arrays import Floats, Ints, constant
-from lowloss.compiled.jit import kernel, state
+from lowloss.base.arrays import Floats, Ints
+from lowloss.compiled.jit import inlined, kernel, state
+from lowloss.models.outages import YOUNGEST, lasting
 
-# The kinds of trouble: all requests hang, or some do; all fail, or some do.
-_SHARES, _HANGING = constant(np.array([0.9999, 0.3, 0.9999, 0.3])), 2
-_KINDS = 4
-_SPARED = constant(np.array([math.log(1 - share) for share in _SHARES]))
-# The chance that each kind begins at any one request.
+# The share of requests that partial trouble takes.
+_SOME = 0.3
+# The chance that each kind begins at any one request. It is below the model's hazard of an outage,
+# since requests that are merely slow would otherwise often move traffic for nothing.
 _HAZARD = 1e-5
-# A smaller chance of trouble than this counts as none.
+# Smaller odds of trouble than these count as none.
 _NEGLIGIBLE = 0.01
 
-# The columns of `found`, after the chance of each kind: the greatest chance so far, the decision
-# and the time at which the trouble began, the requests since then that are open or failed, those
-# that are not yet overdue, and the latest decision.
-PEAK, BEGAN, BEGAN_AT, UNANSWERED, FAILED, AWAITED, LATEST = range(_KINDS, _KINDS + 7)
-_SLACK, _EXCUSED, _SURPRISE = range(LATEST + 1, LATEST + 4)
+_START, _SPARED = math.log(_HAZARD), math.log(1 - _SOME)
+# The columns of `found`. First, the log-odds of each kind of trouble.
+_ALL_HANG, _SOME_HANG, _ALL_FAIL, _SOME_FAIL = range(4)
+_KINDS = 4
+# Then the greatest of those so far, the decision and the time at which the trouble began, the
+# requests since then that are open or failed, those not yet overdue, and the latest decision. Last,
+# the requests that have not failed, since the latest that has.
+_PEAK, _BEGAN, _BEGAN_AT, _UNANSWERED, _FAILED, _AWAITED, _LATEST, _UNFAILED = range(4, 12)
 
 
 class Trouble(NamedTuple):
@@ -71,31 +78,26 @@ class Filter(NamedTuple):
     cohorts: Cohorts
     found: Floats  # by option
     troubled: Ints
-    ratios: Floats  # by bin and kind: the log-likelihood ratio of an open request, or NaN
-    weights: Floats  # by kind
 
 
 def new_filter(cohorts: Cohorts) -> Filter:
     d = len(cohorts.scratch)
-    found, ratios = np.zeros((d, _SURPRISE + 1)), np.zeros((BINS, _KINDS))
-    return Filter(cohorts, found, np.zeros(d, np.int64), ratios, np.zeros(_KINDS))
+    return Filter(cohorts, np.zeros((d, _UNFAILED + 1)), np.zeros(d, np.int64))
 
 
 def trouble_of(found: Floats, number: int) -> Trouble:
     """A row of `Filter.found`, before decision `number`."""
-    *chances, peak, began, began_at, unanswered, failed, awaited, latest = found[
-        : LATEST + 1
-    ].tolist()
-    chance = sum(chances)
-    share = float(np.dot(chances, _SHARES)) / chance
-    hangs = sum(chances[:_HANGING]) > chance / 2
-    requests = int(unanswered if hangs else failed)
+    *logs, peak, began, began_at, unanswered, failed, awaited, latest, _ = found.tolist()
+    most = max(logs)
+    odds = [math.exp(log - most) for log in logs]
+    total = sum(odds)
+    hangs = odds[_ALL_HANG] + odds[_SOME_HANG] > total / 2
     return Trouble(
-        chance,
-        peak > 1 / 2,
-        share,
+        total / (total + math.exp(-most)),
+        peak > 0,
+        1 - (1 - _SOME) * (odds[_SOME_HANG] + odds[_SOME_FAIL]) / total,
         hangs,
-        requests,
+        int(unanswered if hangs else failed),
         began_at,
         awaited,
         latest - began + 1,
@@ -105,73 +107,82 @@ def trouble_of(found: Floats, number: int) -> Trouble:
 
 @kernel
 def weigh(self: Filter, now: float) -> int:
-    """Fill `found`, and return how many options are `troubled`."""
-    rows, options, size = self.cohorts.rows, self.cohorts.delays.options, self.cohorts.size[0]
-    for k in range(BINS):
-        self.ratios[k, 0] = math.nan
+    """Fill `found`, and return how many options are `troubled`. The cohorts do not change."""
+    rows, size, found = self.cohorts.rows, self.cohorts.counts[SIZE], self.found
+    delays, seen = self.cohorts.delays, 0
     for k in range(size):
-        self.found[int(rows[k, OPTION]), LATEST] = -1
+        found[int(rows[k, OPTION]), _LATEST] = -1
     for k in range(size):
-        option = int(rows[k, OPTION])
-        own = self.found[option]
-        if own[LATEST] < 0:
+        option, row = int(rows[k, OPTION]), rows[k]
+        own, overdue = found[option], 0.0
+        if own[_LATEST] < 0:
+            self.troubled[seen], seen = option, seen + 1
             for kind in range(_KINDS):
-                own[kind] = 0
-            own[AWAITED] = 0
-            own[_SLACK] = slack_of(options, option)
-            own[_EXCUSED] = excused(options, option, now)
-            own[_SURPRISE] = 1 / failure_share(options, option) - 1
-        if rows[k, OPEN] or rows[k, HELD] or _chance(own) > _HAZARD:
-            age = now - rows[k, SENT] - own[_EXCUSED]
-            _step(self, own, rows[k], bin_of(options, option, age, own[_SLACK]))
-        own[LATEST] = rows[k, LAST]
+                own[kind] = _START
+        if row[OPEN]:
+            _, chance = outlast(delays.table, option, int(row[BIN]), now - row[SENT], 0.0)
+            overdue = surprise(delays.summary, row[UNREPORTED] * chance)
+        if overdue or row[HELD] or _likeliest(own) > _START:
+            _step(own, row, overdue, delays.options, option)
+        own[_LATEST] = row[LAST]
     count = 0
-    for k in range(size):
-        option = int(rows[k, OPTION])
-        own = self.found[option]
-        if own[LATEST] == rows[k, LAST] and _chance(own) > _NEGLIGIBLE:
+    for option in self.troubled[:seen]:
+        if _likeliest(found[option]) > math.log(_NEGLIGIBLE):
             self.troubled[count], count = option, count + 1
+            found[option, _AWAITED] = _awaited(self.cohorts, option, now)
     return count
 
 
-@kernel
-def _step(self: Filter, own: Floats, row: Floats, place: int) -> None:
-    """Take one cohort, whose open requests are in bin `place`, into an option's chances."""
-    ratios, weights, before = self.ratios[place], self.weights, _chance(own)
-    if math.isnan(ratios[0]):
-        unreported = self.cohorts.delays.unreported
-        for kind in range(_KINDS):
-            odd = (
-                1.0 if kind < _HANGING else min(unreported[FAILING, place], unreported[ALL, place])
-            )
-            ratios[kind] = math.log(1 + _SHARES[kind] * (odd / unreported[ALL, place] - 1))
-    if before < 4 * _KINDS * _HAZARD:
-        own[BEGAN], own[BEGAN_AT], own[UNANSWERED], own[FAILED] = row[FIRST], row[SENT], 0, 0
-        own[PEAK], lasts = 0, 1.0
-    else:
-        # The longer trouble has lasted, the longer it is expected to go on. Only an answer ends it.
-        lasts = (own[LATEST] - own[BEGAN] + 1) / (row[FIRST] - own[BEGAN] + 1e-3)
-        lasts = min(lasts if row[ANSWERED] else 1.0, 1 - _HAZARD)
-    well, largest = 1 - lasts * before, 0.0
+@inlined
+def _step(own: Floats, row: Floats, overdue: float, options: Floats, option: int) -> None:
+    """Take one cohort into an option's log-odds. Each of its open requests is so `overdue`."""
+    before, reported = _likeliest(own), row[ANSWERED] + row[FAILED]
+    if before <= _START:
+        own[_PEAK], own[_BEGAN], own[_BEGAN_AT] = _START, row[FIRST], row[SENT]
+        own[_UNANSWERED], own[_FAILED], own[_UNFAILED] = 0, 0, 0
+    ended = 0.0
+    if row[ANSWERED] and before > 0:
+        # Trouble may have ended before an answer, by the same law as an outage.
+        gap = max(row[FIRST] - own[_LATEST], 1.0)
+        ended = max(before + math.log(1 - lasting(own[_LATEST] - own[_BEGAN], gap, YOUNGEST)), 0.0)
     for kind in range(_KINDS):
-        weights[kind] = row[OPEN] * ratios[kind] + row[ANSWERED] * _SPARED[kind]
-        if kind < _HANGING:
-            weights[kind] += row[PROMPT] * _SPARED[kind]
-        elif row[HELD]:
-            weights[kind] += row[HELD] * math.log(1 + _SHARES[kind] * own[_SURPRISE])
-        largest = max(largest, weights[kind])
-    total = well * math.exp(-largest) if largest else well
-    for kind in range(_KINDS):
-        own[kind] = (lasts * own[kind] + well * _HAZARD) * math.exp(weights[kind] - largest)
-        total += own[kind]
-    for kind in range(_KINDS):
-        own[kind] /= total
-    own[PEAK] = max(own[PEAK], _chance(own))
-    own[UNANSWERED] += row[OPEN]
-    own[FAILED] += row[HELD]
-    own[AWAITED] += row[OPEN] * math.exp(-ratios[0])
+        own[kind] = max(own[kind] - ended, _START)
+
+    weight = 1 / dispersion(options, option)
+    own[_ALL_HANG] += -math.inf if reported else weight * row[OPEN] * overdue
+    own[_SOME_HANG] += weight * (row[OPEN] * _partly(overdue) + reported * _SPARED)
+
+    # An open request has had time to fail only if a later one has failed.
+    own[_UNFAILED] += row[OPEN]
+    spared, odd = row[ANSWERED], 0.0
+    if row[HELD]:
+        odd = -math.log(failure_share(options, option))
+        spared, own[_UNFAILED] = spared + own[_UNFAILED], 0
+    own[_ALL_FAIL] = (_START if spared else own[_ALL_FAIL]) + row[HELD] * odd * (not row[ANSWERED])
+    own[_SOME_FAIL] += spared * _SPARED + row[HELD] * _partly(odd)
+
+    own[_PEAK] = max(own[_PEAK], _likeliest(own))
+    own[_UNANSWERED] += row[OPEN]
+    own[_FAILED] += row[HELD]
+
+
+@inlined
+def _partly(nats: float) -> float:
+    """The log-likelihood ratio of partial trouble, from that of total trouble."""
+    return math.log(1 - _SOME + _SOME * math.exp(nats)) if nats else 0.0
+
+
+@inlined
+def _likeliest(own: Floats) -> float:
+    return float(max(own[_ALL_HANG], own[_SOME_HANG], own[_ALL_FAIL], own[_SOME_FAIL]))
 
 
 @kernel
-def _chance(own: Floats) -> float:
-    return float(own[0] + own[1] + own[2] + own[3])
+def _awaited(cohorts: Cohorts, option: int, now: float) -> float:
+    awaited = 0.0
+    for k in range(cohorts.counts[SIZE]):
+        row = cohorts.rows[k]
+        if row[OPTION] == option and row[OPEN]:
+            place, _ = outlast(cohorts.delays.table, option, int(row[BIN]), now - row[SENT], 0.0)
+            awaited += row[OPEN] * share_later(cohorts.delays, option, place)
+    return awaited
