@@ -67,15 +67,18 @@ def test_a_hung_option_is_left_in_seconds_and_taken_back_before_anything_expires
 def test_a_long_hang_is_tried_ever_more_seldom_and_its_end_is_still_found():
     agent = ll.Agent(ll.Choose(2), round_length="1m", expire_after="1h", expired_outcome=1, seed=0)
     agent.record({0: (2, 1000), 1: (50, 1000)}, at=T0)
-    chosen = []
-    for second in range(2300):
+    chosen, end = [], np.inf
+    for second in range(3000):
         decision = agent.choose(at=T0 + second)
         chosen.append(option := decision.options[0])
-        if option == 1 or not 300 <= second < 2100:
+        if option == 1 or not 300 <= second < end:
             agent.observe(decision.id, {option: option == 1 and second % 20 == 0})
-    # A try every 30 seconds would make over 60.
+        elif second >= 1800:
+            end = second  # just after a try, which is the worst moment
+    # A try every 30 seconds would make 60.
     assert 8 < chosen[300:2100].count(0) < 45
-    assert chosen[2240:].count(0) > 50
+    back = end + (end - 300) // 4
+    assert chosen[back : back + 60].count(0) > 50
 
 
 def test_thousands_of_requests_in_flight_do_not_hide_a_hang(prior):
