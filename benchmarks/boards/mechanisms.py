@@ -59,7 +59,7 @@ WITHOUT = {
     "rechecks": {},
     "awaited tries": {"models.belief._LATEST_BATCH": 0.0},
     "offers": {"models.belief.KINDS": 1},
-    "open requests": {"agent.evidence.trouble._NEGLIGIBLE": 2.0},
+    "open requests": {"agent.evidence.trouble._NEGLIGIBLE": np.inf},
     "load": {"agent.load.capacity.ALONE": np.inf},
 }
 # These act only in a live agent, and with the others here they also play traffic.py's incidents.
