@@ -31,28 +31,29 @@ LONGEST = 200_000
 
 
 def bank_with(column, value):
-    """The same filters and first weights, with one size or time changed where it is in use."""
+    """The same filters, with one size or time changed where it is in use."""
     whole = bank.new_bank()
-    changed, weights = whole.copy(), bank.first_weights(whole)
+    changed = whole.copy()
     changed[column] = np.where(whole[column] > 0, value, 0)
-    return {
-        "models.filters.new_bank": lambda _: changed,
-        "models.filters.first_weights": lambda _: weights,
-    }
+    return {"models.filters.new_bank": lambda _: changed}
+
+
+def only_moving(_):
+    return bank.new_bank()[:, bank.moves(bank.new_bank()) > 0].copy()
 
 
 WITHOUT = {
     "nothing": {},
     "dispersion": {"models.noise._LEAST_NOISE": 1e6},
     "centre": {"models.filters._VAGUE": 1e-9},
-    "still filters": {"models.bank._MOVING": 1e100},
+    "still filters": {"models.filters.new_bank": only_moving},
     "drift": bank_with(bank.LEVEL_TIME, np.inf),
     "wander": bank_with(bank.WANDER, 1e-6),
     "tide": bank_with(bank.TIDE, 1e-6),
-    "own weights": {"models.weights._UNLIKE": 0.0},
+    "own weights": {"models.weights._UNLIKE": 1e-9},
     "spikes": {"models.filters._MOST_SURPRISE": 1e300},
     "outages": {"models.prior.new_outages": lambda d: new_outages(d, hazards=(0.0, 0.0))},
-    "cycle": {"models.fitting._WELL_SEEN": 2.0},
+    "cycle": {"models.periods._THRESHOLD": np.inf},
     "optimism": {"policies.explorer._OPTIMISM": 1e-6},
     "return from an outage": {"policies.explorer._CONFIRMING": 1e9},
     "unseen outages": {"models.outages.GUESSED": 1e300},

@@ -42,7 +42,7 @@ def test_filters_without_a_tide_are_exact_and_those_with_one_are_near():
     reports = [[(i, rng.normal(0.03 * i, 0.05)) for i in options] for options in seen]
     found = filters.new_filters(d)
     for report in reports:
-        filters.pass_time(found, 1.0)
+        filters.pass_time(found, 0.0, 1.0)
         for i, value in report:
             filters.learn(found, i, 0.0, expit(value), trials, 1.0, filters.Accounts(1.0, 0.0, 0.0))
         for i, _ in report:

@@ -1,6 +1,7 @@
 """What `fit_prior` learns from history, and says of it."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -71,7 +72,7 @@ def test_a_fit_speaks_in_the_users_terms():
     slow[-30:, 0] = 5000
     table = ll.LossTable(slow, NAMES, range=(0, 5000))
     words = ll.fit_prior(table)._in_words(table.units)
-    assert "Levels: lowest 'b' 10" in words
+    assert float(re.search(r"Levels: lowest 'b' ([\d.]+)", words)[1]) == pytest.approx(100, abs=2)
     assert "Change: none was seen" in words
     assert "Down at the end: 'a'" in words
 

@@ -12,6 +12,7 @@ from lowloss.policies import explorer
 def forecast_of(usual, **fields):
     forecast = new_forecast(len(usual))
     fields = {"usual": usual, "mean": usual, "noise": 0.1, "doubt": 1e-9, "recovery": 0.2} | fields
+    forecast.youngest[0] = 5
     for name, value in fields.items():
         getattr(forecast, name)[:] = value
     return forecast

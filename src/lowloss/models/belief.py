@@ -19,7 +19,7 @@ from lowloss.models.forecast import Forecast, new_forecast
 from lowloss.models.noise import Dispersion, Spikes, new_spikes
 from lowloss.models.offers import KINDS, Offers, new_offers
 from lowloss.models.outages import OutageLayer
-from lowloss.models.weights import SPELL, reweigh
+from lowloss.models.weights import horizon_at, reweigh
 from lowloss.priors.base import Posterior
 
 # The weight of the latest report in the usual size of one.
@@ -81,7 +81,7 @@ class Belief(NamedTuple):
         _draw(self, rng, 0.0, out)
 
     def sample_rates(self, rng: Rng, out: Floats) -> None:
-        _draw(self, rng, self.tick[0] + SPELL, out)
+        _draw(self, rng, horizon_at(self.tick[0]), out)
 
     def sample_totals(self, rng: Rng, out: Floats) -> None:
         _draw(self, rng, float(max(self.horizon - self.clock[ROUND], 0)), out)
@@ -127,7 +127,7 @@ def forecast_in(belief: Belief, round: int, out: Forecast) -> None:
 @kernel
 def _wait(self: Belief, ticks: float) -> None:
     if ticks > 0:
-        pass_time(self.filters, ticks)
+        pass_time(self.filters, self.tick[0], ticks)
         self.tick[0] += ticks
 
 
@@ -180,10 +180,9 @@ def _learn_one(self: Belief, i: int, loss: float, count: float, offer: int, unus
 
 @kernel
 def _forecast(self: Belief, out: Forecast) -> None:
-    # The game is taken to go on for as long again as it has so far, and for one more spell.
     now, offer = self.tick[0], self.offers.effect(self.offers.usual())
-    forecast_all(self.filters, now + SPELL, out.usual, out.doubt, out.lasts)
-    out.batch[0] = self.batch[0]
+    forecast_all(self.filters, horizon_at(now), out.usual, out.doubt, out.lasts)
+    out.batch[0], out.youngest[0] = self.batch[0], self.outages.youngest
     for i in range(len(out.usual)):
         level = to_loss(out.usual[i] + offer + self.cycle.of(i))
         slope, (_, excess, unsure) = level * (1 - level), self.spikes.of(i)

@@ -20,23 +20,14 @@ import numpy as np
 
 from lowloss.base.arrays import Floats, Mask, constant
 from lowloss.compiled.jit import inlined, kernel, state, vectorised
-from lowloss.models.bank import (
-    LEVEL_TIME,
-    SPREAD,
-    TIDE,
-    TIDE_TIME,
-    WANDER,
-    WANDER_TIME,
-    first_weights,
-    new_bank,
-)
+from lowloss.models.bank import LEVEL_TIME, SPREAD, TIDE, TIDE_TIME, WANDER, WANDER_TIME, new_bank
 from lowloss.models.flips import as_beta, bounded, judged, updated
-from lowloss.models.weights import Weights, fade, new_weights
+from lowloss.models.weights import Weights, fade, horizon_at, new_weights
 
 # The variance of the centre before anything is seen: from 0.25% to 99.75% is two deviations.
 _VAGUE = 9.0
-# A report is learned as if its surprise were at most this: about four standard deviations.
-_MOST_SURPRISE = 10.0
+# A report is learned as if its surprise were at most this: about three standard deviations.
+_MOST_SURPRISE = 4.5
 # Added to what decays, which would otherwise end among the subnormal floats: those are slow.
 _TINY = 1e-30
 
@@ -113,7 +104,7 @@ def new_filters(d: int, spread: float | None = None) -> Filters:
 
     return Filters(
         bank=constant(bank),
-        weights=new_weights(d, first_weights(bank)),
+        weights=new_weights(d, size),
         centre=np.zeros(size),
         centre_variance=np.full(size, _VAGUE),
         tide=np.zeros(size),
@@ -142,8 +133,9 @@ def place(filters: Filters, known: Mask, log_odds: Floats, variances: Floats | f
 
 
 @vectorised
-def pass_time(self: Filters, ticks: float) -> None:
-    fade(self.weights, ticks)
+def pass_time(self: Filters, tick: float, ticks: float) -> None:
+    """Move on by so many `ticks` from that one."""
+    fade(self.weights, ticks, horizon_at(tick))
     bank, size = self.bank, len(self.tide)
     levels, wanders, tides = self.kept[0], self.kept[1], self.kept[2]
     if ticks != self.step[0]:
@@ -188,23 +180,21 @@ def forecast_all(
 ) -> None:
     """Write each option's log-odds, the variance of its own part of them, and how long that lasts.
 
-    Doubt that all options share changes no choice, so it is left out. The filters' disagreement
-    counts, so one surprising report is followed up.
+    Doubt that all options share changes no choice, so it is left out.
     """
     level_lasts, wander_times = self.fits, self.bank[WANDER_TIME]
     for k in range(len(level_lasts)):
         level_lasts[k] = horizon / (1 + horizon / self.bank[LEVEL_TIME, k])
     for i in range(len(means)):
-        mean, square, variance, lasting = 0.0, 0.0, 1e-14, 0.0
+        mean, variance, lasting = 0.0, 1e-14, 0.0
         for k in range(len(self.tide)):
-            weight, x, tie = self.weights.of(i, k), self.mean_in(i, k), self.covariance[i, k]
+            weight, tie = self.weights.of(i, k), self.covariance[i, k]
             level, wander = self.level_variance[i, k] + tie, self.wander_variance[i, k] + tie
-            mean += weight * x
-            square += weight * x * x
+            mean += weight * self.mean_in(i, k)
             variance += weight * (level + wander)
             lasting += weight * (level * level_lasts[k] + wander * wander_times[k])
         means[i], lasts[i] = mean, min(max(lasting / variance, 0.0), horizon)
-        variances[i] = max(variance, 0.0) + max(square - mean * mean, 0.0)
+        variances[i] = max(variance, 0.0)
 
 
 @kernel

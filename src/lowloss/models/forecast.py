@@ -40,10 +40,11 @@ class Forecast(NamedTuple):
     onset: Floats  # what outages that begin in one tick add to its loss, by those that were seen
     idle: Floats  # the ticks since it was last seen
     batch: Floats  # one cell: how many decisions a report has lately covered
+    youngest: Floats  # one cell: within how many ticks half of the outages end
 
 
 def new_forecast(d: int) -> Forecast:
-    return Forecast._make([*np.zeros((len(Forecast._fields) - 1, d)), np.ones(1)])
+    return Forecast._make([*np.zeros((len(Forecast._fields) - 2, d)), *np.ones((2, 1))])
 
 
 @kernel

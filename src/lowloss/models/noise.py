@@ -10,6 +10,7 @@ import numpy as np
 
 from lowloss.base.arrays import Floats
 from lowloss.compiled.jit import state
+from lowloss.models.outages import HAZARD
 from lowloss.models.rates import BORROWED, GUESSED, borrowed_exposure
 from lowloss.models.weights import SPELL
 
@@ -27,8 +28,6 @@ _LEAST_NOISE = 0.01
 
 # Sums over reports: of outcomes, of spikes among them, and of what the spikes lost.
 _OUTCOMES, _SPIKES, _EXCESS = range(3)
-# The share of outcomes that are spikes, before any is seen.
-_SPIKY = 0.01
 
 
 @state()
@@ -118,7 +117,7 @@ class Spikes(NamedTuple):
         """The chance of a spike, what spikes add to the mean loss, and the doubt about that."""
         own, pooled = self.own[i], self.pooled
         size, spikes = pooled[_EXCESS] / (pooled[_SPIKES] + GUESSED), own[_SPIKES] + BORROWED
-        outcomes = own[_OUTCOMES] + borrowed_exposure(pooled[_SPIKES], pooled[_OUTCOMES], _SPIKY)
+        outcomes = own[_OUTCOMES] + borrowed_exposure(pooled[_SPIKES], pooled[_OUTCOMES], HAZARD)
         excess = (own[_EXCESS] + BORROWED * size) / outcomes
         return spikes / outcomes, excess, abs(size) * math.sqrt(spikes) / outcomes
 

@@ -21,8 +21,8 @@ KINDS = 2
 # A total outage takes the loss this share of the way to 1, and a partial one adds this much to its
 # log-odds, until its own reports tell more.
 SEVERITY, _PARTIAL = 0.98, 2.0
-# The chance in a tick that one of either kind begins, before any was seen.
-HAZARD = 4e-4
+# The chance in a tick that one of either kind begins, or that a spike comes, before any was seen.
+HAZARD = 1e-3
 # An outage of age a lasts n more ticks with the chance (a + YOUNGEST) / (a + YOUNGEST + n): the
 # longer it has lasted, the longer it will.
 YOUNGEST = 5.0
@@ -44,6 +44,12 @@ def lasting(age: float, ticks: float, youngest: float) -> float:
 def span_of(gap: float, youngest: float) -> float:
     """In how many of the last `gap` ticks an outage could begin and still be going on."""
     return 1 + youngest * math.log(1 + max(gap - 1, 0.0) / youngest)
+
+
+@inlined
+def _mean_age(gap: float, youngest: float) -> float:
+    """Of an outage that began in the last `gap` ticks, and is still going on."""
+    return (gap - 1) / math.log1p((gap - 1) / youngest) - youngest if gap > 1 else 0.0
 
 
 @state()
@@ -100,7 +106,7 @@ class OutageLayer(NamedTuple):
             a, b = as_beta(start, FRESH)
             if_begun = judged(a, b, loss, trials)[0]
             shift, variance = updated(a, b, loss, trials)
-            mean, began = start + shift, now - (span - 1) / 2
+            mean, began = start + shift, now - _mean_age(gap, self.youngest)
             going, begun = self.before[kind, _GOING] * calm, self.before[kind, _BEGUN] * if_begun
             if going > 0:
                 a, b = as_beta(self.mean[i, kind], self.variance[i, kind])

@@ -1,37 +1,65 @@
 """Finding a cycle in a table: its period from the autocorrelation, its shape from harmonics."""
 
-from typing import Any
-
 import numpy as np
 from numpy import fft
+from numpy.typing import NDArray
 
 from lowloss.base.arrays import Floats, Mask
+
+Waves = NDArray[np.complex128]
 
 LONGEST_PERIOD = 100_000
 MOST_POINTS = 1440
 
-_FITTED_POINTS, _HARMONICS = 48, 8
+# A cycle's shape is fitted at so many points, with all the harmonics that they can show.
+_POINTS = 48
 # Standard errors by which a period's peaks must stand above the lags around them.
 _THRESHOLD = 4.0
-# An hour, a day and a week, in rounds of common lengths. A period found near one is taken for it.
+# An hour, a day and a week, in rounds of common lengths.
 _ROUND_MINUTES = (1, 2, 5, 10, 15, 20, 30, 60, 1440)
 _CALENDAR = sorted(
     {span // step for span in (60, 1440, 10080) for step in _ROUND_MINUTES if span > step}
 )
-# How near, as a share of the best period's score.
-_NEARLY = 0.9
 # Frequencies on each side of a harmonic that tell how much power it would have by chance.
 _NEIGHBOURS = 8
 # A cycle multiplies or divides the odds of a loss by at most this.
 _DEEPEST = 4.0
 
 
-def find_period(series: Floats) -> int | None:
+def find_cycle(losses: Floats) -> tuple[Floats, int] | None:
+    """The offsets of the log-odds, points × d, and their period. NaN is a loss that was not seen."""
+    known = ~np.isnan(losses)
+    if not (seen := known.any(axis=0)).any():
+        return None
+    losses, known = losses[:, seen], known[:, seen]
+    if (period := _find_period(_trimmed(losses, known))) is None:
+        return None
+    levels = np.nanmean(losses, axis=0)
+    found = as_log_odds(_fit_cycle(np.where(known, losses - levels, 0), known, period), levels)
+    offsets = np.tile(found.mean(axis=1, keepdims=True), len(seen))
+    offsets[:, seen] = found
+    return offsets, period
+
+
+def _trimmed(losses: Floats, known: Mask) -> Floats:
+    """Each option's losses in standard deviations, once the √n highest and lowest are clipped.
+
+    A few outages or spikes must neither hide a period, nor make one by lining up.
+    """
+    counts, ordered = known.sum(axis=0), np.sort(losses, axis=0)
+    few = np.minimum(np.sqrt(counts), (counts - 1) / 2).astype(np.int64)
+    low, high = np.take_along_axis(ordered, np.array([few, counts - 1 - few]), axis=0)
+    above = losses.clip(low, high) - low
+    errors = (above - np.nanmean(above, axis=0)) / (np.nanstd(above, axis=0) + 1e-300)
+    return np.where(known, errors, 0)
+
+
+def _find_period(series: Floats) -> int | None:
     """The period, seen at least twice, of `series` (rounds × d, mean 0); None if it has none."""
     rounds, d = series.shape
     power = np.abs(fft.rfft(series, 2 * rounds, axis=0)) ** 2
     products = fft.irfft(power.sum(axis=1))[:rounds]
-    if products[0] <= 0:
+    if products[0] <= 0 or rounds < 4:
         return None
     pairs = rounds - np.arange(rounds)
     correlation = products / pairs / (products[0] / rounds)
@@ -51,31 +79,36 @@ def find_period(series: Floats) -> int | None:
     peaks = correlation[lags] - (running[first + which] - running[first]) / which
     weight = np.bincount(which, pairs[lags])[2:]
     scores = np.bincount(which, pairs[lags] * peaks)[2:] / np.sqrt(variance * weight)
-    if scores.max() < _THRESHOLD:
-        return None
-    best = int(periods[scores.argmax()])
-    near = [p for p in _CALENDAR if p <= periods[-1] and scores[p - 2] >= _NEARLY * scores.max()]
-    return min(near, key=lambda p: abs(p - best), default=best)
+    best, score = int(periods[scores.argmax()]), scores.max()
+    # A period of the calendar is taken if it fits as well, to within a standard error. Any other
+    # is the best of many tries, and must stand out by as much more. It must also recur more than
+    # once, since any two events are a period apart.
+    enough = max(score - 1, _THRESHOLD)
+    if near := [p for p in _CALENDAR if p <= periods[-1] and scores[p - 2] >= enough]:
+        return min(near, key=lambda p: abs(p - best))
+    stands_out = score > np.sqrt(_THRESHOLD**2 + 2 * np.log(len(periods)))
+    return best if stands_out and repeats[best - 2] > 1 else None
 
 
-def fit_cycle(series: Floats, known: Mask, period: int) -> Floats:
+def _fit_cycle(series: Floats, known: Mask, period: int) -> Floats:
     """The cycle's offsets at evenly spaced points, points × d. `series` is 0 where not `known`.
 
     Each harmonic is split into what all options share and the rest, and each of the two is shrunk
     by the share of its power that the neighbouring frequencies have too.
     """
     rounds, d = series.shape
-    points = min(period, _FITTED_POINTS)
-    counts = np.maximum(known.sum(axis=0), 1)
-    spectrum = fft.rfft(series, axis=0) / counts
+    points = min(period, _POINTS)
+    counts = known.sum(axis=0)
+    spectrum, shares = fft.rfft(series, axis=0) / counts, counts / counts.sum()
     cycle = np.zeros((points, d))
-    for harmonic in range(1, min(_HARMONICS, period // 2) + 1):
+    for harmonic in range(1, points // 2 + 1):
         wave = np.exp(-2j * np.pi * harmonic * np.arange(rounds) / period)
         amplitudes = (wave.real @ series + 1j * (wave.imag @ series)) / counts
         distance = np.abs(np.arange(len(spectrum)) - harmonic * rounds / period)
         around = spectrum[1:][(distance[1:] > 1) & (distance[1:] <= _NEIGHBOURS)]
-        common, by_chance = amplitudes.mean(), around.mean(axis=1, keepdims=True)
-        amplitudes = _shrunk(common, by_chance) + _shrunk(amplitudes - common, around - by_chance)
+        common, by_chance = amplitudes[None] @ shares, (around @ shares)[:, None]
+        own = _shrunk(amplitudes - common, around - by_chance, shares**2)
+        amplitudes = _shrunk(common, by_chance, np.ones(1)) + own
         turns = np.exp(2j * np.pi * harmonic * np.arange(points) / points)
         cycle += (1 if 2 * harmonic == period else 2) * np.outer(turns, amplitudes).real
     return cycle
@@ -98,6 +131,8 @@ def as_log_odds(cycle: Floats, levels: Floats) -> Floats:
     return log_odds
 
 
-def _shrunk(amplitudes: Any, by_chance: Any) -> Any:
-    power, chance = np.mean(np.abs(amplitudes) ** 2), np.mean(np.abs(by_chance) ** 2)
-    return amplitudes * (1 - chance / power if power > chance else 0.0)
+def _shrunk(amplitudes: Waves, by_chance: Waves, weights: Floats) -> Waves:
+    """Empirical Bayes: the options' true amplitudes have one power, and each its own noise."""
+    noise = np.mean(np.abs(by_chance) ** 2, axis=0)
+    power = max(np.average(np.abs(amplitudes) ** 2 - noise, weights=weights), 0.0)
+    return np.asarray(amplitudes * power / (power + noise + 1e-300))

@@ -19,6 +19,7 @@ from lowloss.models.belief import Belief
 from lowloss.models.filters import BY_OPTION, Filters, pass_time
 from lowloss.models.offers import MADE_AT, MATTERS, USES, VARIANCE
 from lowloss.models.periods import LONGEST_PERIOD, MOST_POINTS
+from lowloss.models.weights import Weights
 
 FORMAT = 3
 Learned = Mapping[str, Any]
@@ -35,7 +36,6 @@ def _shared(belief: Belief) -> list[NDArray[Any]]:
     filters, cycle = belief.filters, belief.cycle
     return [
         *(belief.tick, belief.batch, cycle.phase, cycle.strength),
-        filters.weights.ever,
         *(filters.weights.common, filters.centre, filters.centre_variance),
         *(filters.tide, filters.tide_variance, belief.offers.kinds),
         *(belief.outages.pooled, belief.dispersion.pooled, belief.dispersion.previous),
@@ -46,7 +46,7 @@ def _shared(belief: Belief) -> list[NDArray[Any]]:
 def _own(belief: Belief) -> list[Floats]:
     outages, weights = belief.outages, belief.filters.weights
     return [
-        *(belief.seen_at, weights.own, weights.unlike, belief.offers.uses),
+        *(belief.seen_at, weights.own, weights.alike, belief.offers.uses),
         *(getattr(belief.filters, name) for name in BY_OPTION),
         *(outages.chance, outages.began, outages.mean, outages.variance, outages.own),
         *(belief.dispersion.own, belief.dispersion.latest, belief.spikes.own),
@@ -88,17 +88,17 @@ def restored(learned: Learned, belief: Belief, options: tuple[Option, ...]) -> B
     _fill([away, *_own(belief), offsets.T], named, texts)
     away[named] = belief.tick[0] - away[named]
     for i in np.flatnonzero(away > 0).tolist():
-        pass_time(_alone(belief.filters, i), float(away[i]))
+        pass_time(_alone(belief.filters, i), belief.tick[0] - away[i], away[i])
     cycle = belief.cycle._replace(offsets=constant(offsets), period=learned["period"])
     return belief._replace(cycle=cycle)
 
 
 def _alone(filters: Filters, i: int) -> Filters:
-    """A view of option i, with a tide of its own."""
+    """A view of option i, with a tide and common weights of its own."""
     own, weights = {name: getattr(filters, name)[i : i + 1] for name in BY_OPTION}, filters.weights
     return filters._replace(
         **own,
-        weights=weights._replace(own=weights.own[i : i + 1], unlike=weights.unlike[i : i + 1]),
+        weights=Weights(weights.common.copy(), weights.alike[i : i + 1], weights.own[i : i + 1]),
         tide=np.zeros_like(filters.tide),
         tide_variance=np.zeros_like(filters.tide),
     )
@@ -148,7 +148,6 @@ def _check_shared(belief: Belief, period: int) -> None:
     if not (
         min(size.min() for size in sizes) >= -_ROUNDING
         and abs(filters.weights.common.sum() - 1) < _ROUNDING
-        and 0 <= filters.weights.ever[0] <= 1
         and 0 <= belief.cycle.phase[0] < period
         and 1 <= belief.batch[0] <= MAX_ROUNDS
         and (pooled[1:] >= 0).all()
@@ -160,7 +159,7 @@ def _check_shared(belief: Belief, period: int) -> None:
 def _check_own(belief: Belief) -> None:
     filters, outages, weights = belief.filters, belief.outages, belief.filters.weights
     sizes = [filters.level_variance, filters.wander_variance, outages.chance, outages.own[..., 1]]
-    sizes += [weights.own, weights.unlike, 1 - weights.unlike, -abs(weights.own.sum(axis=1) - 1)]
+    sizes += [weights.own, weights.alike, -abs(weights.alike + weights.own.sum(axis=1) - 1)]
     sizes += [belief.offers.uses, belief.dispersion.own[:, 1:], belief.spikes.own[:, :2]]
     sizes += [
         belief.tick - belief.seen_at,

@@ -12,6 +12,8 @@ from lowloss.models.forecast import Forecast, new_forecast
 _MOST_NAMES = 4
 # Past this dispersion, outcomes are spoken of as successes and failures.
 _COINS = 0.9
+# Slow change looks like none, so change is spoken of only when it is so likely.
+_SURE = 0.95
 
 
 def in_words(belief: Belief, options: tuple[Option, ...], units: Units) -> str:
@@ -47,9 +49,9 @@ def _levels(forecast: Forecast, options: tuple[Option, ...], units: Units, coins
 
 
 def _change(belief: Belief, step: float, coins: bool) -> list[str]:
-    """The ways in which the filter with the most weight moves, if it is likelier than none."""
+    """The ways in which the filter with the most weight moves, if stillness is ruled out."""
     bank, weights = belief.filters.bank, belief.filters.weights.common
-    if weights @ moves(bank) < 0.5:
+    if weights @ moves(bank) < _SURE:
         return ["Change: none was seen; options keep their levels."]
     sizes: Floats = bank[:, (weights * moves(bank)).argmax()]
     parts = [

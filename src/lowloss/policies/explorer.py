@@ -26,7 +26,7 @@ from lowloss.models.forecast import (
     add_evidence,
     new_forecast,
 )
-from lowloss.models.outages import YOUNGEST, span_of
+from lowloss.models.outages import span_of
 from lowloss.policies.base import AWAITED, Chooser, Law, Turn
 from lowloss.priors.base import Posterior
 
@@ -135,12 +135,12 @@ def _prepare(
     for i in range(d):
         flying += awaited[i]
     # An outage takes those in flight too, before its first report is back.
-    in_flight = span_of(1.0 + flying, YOUNGEST) - 1
+    in_flight = span_of(1.0 + flying, forecast.youngest[0]) - 1
     for i in range(d):
         scores.gain[i] = forecast.doubt[i] ** 2 / (forecast.noise[i] ** 2 + 1e-300)
         scores.base[i] = forecast.usual[i]
         if forecast.onset[i]:
-            unseen = _WARY * span_of(forecast.idle[i], YOUNGEST)
+            unseen = _WARY * span_of(forecast.idle[i], forecast.youngest[0])
             scores.base[i] += forecast.onset[i] * (unseen + in_flight)
         scores.awaited[i] = evidence[OPEN_AWAITED, i] if evidence[OPEN_DOWN, i] else awaited[i]
         scores.centres[i], optimism = scores.terms(i, scores.awaited[i])
