@@ -61,6 +61,18 @@ def test_outages_that_happen_to_line_up_are_no_cycle():
     assert "Cycle" not in str(ll.fit_prior(ll.LossTable(losses, NAMES)))
 
 
+def test_two_long_outages_are_no_cycle():
+    losses = np.zeros((4000, 4))
+    losses[300:500, 0], losses[2000:2200, 0] = 1, 1
+    assert "Cycle" not in str(ll.fit_prior(ll.LossTable(losses, NAMES)))
+
+
+def test_a_cycle_in_rare_failures_is_found_in_a_long_history():
+    rates = 0.01 * (1 + np.sin(np.arange(30_000) * np.pi / 12))[:, None] * np.ones(4)
+    losses = np.random.default_rng(0).random(rates.shape) < rates
+    assert "every 24 rounds" in str(ll.fit_prior(ll.LossTable(losses, NAMES)))
+
+
 def test_a_fit_speaks_in_the_users_terms():
     rng = np.random.default_rng(0)
     sales = ll.LossTable(rng.random((4000, 4)) < [0.02, 0.08, 0.04, 0.04], NAMES, rewards=True)

@@ -115,6 +115,17 @@ def test_an_option_that_improves_is_found(kind):
     assert found >= 2
 
 
+def test_what_rare_rechecks_show_adds_up():
+    # Once in 1,000 reports, an option that had failed half of the time fails one time in ten.
+    belief, expected = ll.Levels()._start((0, 1), None), np.zeros(2)
+    for t in range(40_000):
+        option = int(t % 2 if t < 400 else t % 1000 == 0)
+        every = 3 if option == 0 else 4 if t < 400 else 10_000
+        belief.update(t, np.array([option]), np.array([float(t % every == option * (t < 400))]))
+    belief.expected(expected)
+    assert expected[1] < expected[0]
+
+
 @pytest.mark.parametrize("budget", [0.01, 0.05])
 def test_rechecks_go_on_and_keep_to_their_budget(budget):
     losses = np.tile([0.1, 0.3, 0.5], (4000, 1))

@@ -121,3 +121,8 @@ def test_a_law_is_certain_only_where_no_draw_could_differ(m):
         certain += sure
         agent.observe(made.id, {o: rng.random() < rates[o] for o in made.options})
     assert 0 < certain < 300
+
+
+def test_the_forecast_has_the_stated_duration_of_outages():
+    ll.Outages(duration=40)._start((0, 1), None).forecast(forecast := new_forecast(2))
+    assert forecast.youngest[0] == 40

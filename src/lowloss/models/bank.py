@@ -17,11 +17,11 @@ SIZES, TIMES = np.geomspace(0.06, 1.3, 4), np.geomspace(8, 80_000, 5)
 
 def new_bank(spread: float | None = None) -> Floats:
     """A column for each answer. A `spread` replaces that of each."""
-    (_, small, large, _), quick, slow = SIZES, TIMES[:2], TIMES[2:]
-    never, none = math.inf, (0, 1)
+    (_, small, large, widest), quick, slow = SIZES, TIMES[:2], TIMES[2:]
+    never, none, apart = math.inf, (0, 1), (small, widest)
     still = [(size, never, *none, *none) for size in SIZES]
-    drifting = [(large, time, *none, *none) for time in slow]
-    together = [(small, never, *none, large, time) for time in slow]
+    drifting = [(size, time, *none, *none) for size, time in product(apart, slow)]
+    together = [(size, never, *none, large, time) for size, time in product(apart, slow)]
     restless = [
         (max(size, large), slow[1], size, time, small, quick[0])
         for size, time in product(SIZES[1:], quick)

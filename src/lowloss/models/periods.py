@@ -27,8 +27,8 @@ _DEEPEST = 4.0
 
 
 def find_cycle(losses: Floats) -> tuple[Floats, int] | None:
-    """The offsets of the log-odds, points × d, and their period. NaN is a loss that was not seen."""
-    known = ~np.isnan(losses)
+    """The offsets of the log-odds, points × d, and their period. NaN is an unseen loss."""
+    d, known = losses.shape[1], ~np.isnan(losses)
     if not (seen := known.any(axis=0)).any():
         return None
     losses, known = losses[:, seen], known[:, seen]
@@ -36,7 +36,7 @@ def find_cycle(losses: Floats) -> tuple[Floats, int] | None:
         return None
     levels = np.nanmean(losses, axis=0)
     found = as_log_odds(_fit_cycle(np.where(known, losses - levels, 0), known, period), levels)
-    offsets = np.tile(found.mean(axis=1, keepdims=True), len(seen))
+    offsets = np.tile(found.mean(axis=1, keepdims=True), d)
     offsets[:, seen] = found
     return offsets, period
 
