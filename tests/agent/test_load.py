@@ -139,6 +139,17 @@ def test_an_option_that_refuses_when_full_is_kept_just_short_of_that():
     assert agent.summary()["a"].note == "failing more above about 6 in flight"
 
 
+def test_a_limit_that_is_too_low_is_left_step_by_step_at_little_cost():
+    def serve(option, t, flying, rng):
+        full = option == "a" and flying > (4 if t < 10 else 10)
+        return REFUSED if full else took(0.3 if option == "a" else 0.8, rng)
+
+    log = route(new_agent(), serve, 100, 50)
+    assert np.median([row[3] for row in log if row[1] == "a" and 7 < row[0] < 10]) <= 4
+    assert np.median([row[3] for row in log if row[1] == "a" and row[0] > 80]) >= 8
+    assert np.mean([row[2].failed for row in log if row[0] > 10]) < 0.01
+
+
 @pytest.mark.parametrize("objective", [None, TIMED])
 def test_ten_seconds_in_which_all_fail_leave_no_limit(objective):
     def serve(option, t, flying, rng):

@@ -9,6 +9,10 @@ An outage fails requests whatever the load is. So failures are put back in the o
 were sent, and a long run in which the option seemed down counts as one. A brief outage may still
 meet a high load by chance, and slow failures raise the load themselves. So the first limit must
 also show in the *onsets* alone: the failures that begin a run, with no other in flight.
+
+A limit is often found in one flood, which cannot tell the measures apart: 100 requests in two
+seconds may be too many for one second, or for ten. Only requests past the limit can show that it is
+too low. So each step past it is put on *trial*, and successes on the step below pay for that.
 """
 
 import math
@@ -28,16 +32,22 @@ _SHORT, _LONG = SECOND, 10 * SECOND
 _STEPS_A_DOUBLING = 4
 # Little is ever sent past a rise, so each further step is taken to multiply it by this.
 _STEEPER = 2.0
+# A step past a limit may cost √(n / this) failures, after n successes on the step below: 10 after
+# 10,000. So a wrong limit is soon left, and a right one costs an ever smaller share of the traffic.
+_PATIENCE = 100
 # Counts halve in this time, so a limit that was raised is found again.
 _HALF_LIFE = 300 * SECOND
 # The limit is fitted again when the losses have grown by this share: fewer could change little.
 _REFIT = 0.05
 # At most so many failures, and so many successes, wait to be counted. That only bounds memory.
 _MOST_WAITING, _MOST_CLEAN = 4096, 256
+# Each success pays for sorting at most so many waiting failures. That only bounds time.
+_MOST_SORTED = 64
 
-# For each step of one measure: the outcomes, the sum of their losses, and the failures that ensued
-# from an onset.
+# For each step of one measure: the outcomes, the sum of their losses, the failures that ensued from
+# an onset, and the losses of requests that were sent when a limit was known.
 Counts = dict[int, list[float]]
+_EMPTY = (0.0, 0.0, 0.0, 0.0)
 
 
 class Failure(Struct, array_like=True, gc=False):
@@ -70,6 +80,8 @@ class Capacity(Struct):
     due: float = 1.0  # the next fit is, at these losses
     measure: int = 0  # the limit's, by its place in a `Sending`
     rises: list[Rise] = []  # the highest first
+    found: int = 0  # since when there have been any
+    usual: float = 0.0  # the mean loss below them all
     minutes: Minutes = field(default_factory=Minutes)
 
     def send(self, number: int, flying: int, time: int) -> Sending:
@@ -84,6 +96,8 @@ class Capacity(Struct):
         """What the load would add to the expected loss of such a request."""
         charge = float(self.minutes.holds and self.minutes.is_full(time // SECOND))
         reached = _step_of((flying, *self._rates(time))[self.measure])
+        if not self.rises or reached < self.rises[-1].load or self._is_on_trial(reached):
+            return charge
         for step, size, _ in self.rises:
             if reached >= step:
                 charge = max(charge, size * _STEEPER ** (reached - step))
@@ -92,8 +106,8 @@ class Capacity(Struct):
     def succeed(self, number: int, load: Sending, loss: float, retry: bool, time: int) -> None:
         if number > self.succeeded:
             self.succeeded = number
-        if loss and not retry:
-            self._count(load, loss, 0.0)
+        if (loss or self.rises) and not retry:
+            self._count(load, loss, 0.0, time)
             self.losses += loss
         elif not retry:
             self.clean.append(load)
@@ -124,8 +138,8 @@ class Capacity(Struct):
                 self._cell(measure, load)[0] += count
         self.clean = []
         for counts in self.counts.values():
-            for step, (outcomes, loss, ensuing) in counts.items():
-                counts[step] = [kept * outcomes, kept * loss, kept * ensuing]
+            for step, cell in counts.items():
+                counts[step] = [kept * count for count in cell]
         self.losses, self.due, self.faded = kept * self.losses, kept * (self.due - 1) + 1, time
         self.waiting = [failure for failure in self.waiting if time < failure.heard + _HALF_LIFE]
         self.minutes.forget(time // SECOND)
@@ -133,9 +147,15 @@ class Capacity(Struct):
     def fit(self, time: int, expected: bool) -> None:
         """A limit is `expected` if some option shows one."""
         self.fade(time)
+        if not self.rises:
+            self.found = time
         found = [_rises(counts, expected) for counts in self.counts.values()]
         self.rises = max(found, key=lambda rises: sum(rise.gain for rise in rises))
         self.measure, self.due = found.index(self.rises), (1 + _REFIT) * self.losses + 1
+        if self.rises:
+            cells, limit = self.counts[self.measure], self.rises[-1].load
+            outcomes, losses = np.sum([cells[step][:2] for step in cells if step < limit], axis=0)
+            self.usual = float(losses / outcomes)
         self.minutes.fit(time // SECOND)
 
     def in_words(self) -> str | None:
@@ -150,6 +170,19 @@ class Capacity(Struct):
         rate = -SECOND / (_SHORT, _SHORT, _LONG)[self.measure - 1] / math.log(1 - 1 / load)
         count, unit = (rate, "second") if rate >= 2 else (60 * rate, "minute")
         return f"failing more above about {count:,.0f} requests a {unit}"
+
+    def _is_on_trial(self, reached: int) -> bool:
+        """Whether each step from the limit up to this one can afford another failure."""
+        cells, successes = self.counts[self.measure], 0.0
+        for step in sorted({reached, *cells}):
+            outcomes, losses, _, tried = cells.get(step, _EMPTY)
+            excess = max(tried - self.usual * outcomes, 0.0)
+            if step >= self.rises[-1].load and excess + 1 > math.sqrt(successes / _PATIENCE):
+                return False
+            if step == reached:
+                break
+            successes = max(outcomes - losses, 0.0)
+        return True
 
     def _settle(self, time: int) -> None:
         """Count each run of failures once a later request has succeeded.
@@ -172,9 +205,9 @@ class Capacity(Struct):
             for failure in run[:1] if outage else run:
                 if not failure.retry:
                     onset = failure is first and first.sent >= self.calm_since
-                    self._count(failure.load, 1.0, 1.0 - onset)
+                    self._count(failure.load, 1.0, 1.0 - onset, failure.sent)
             self.calm_since, self.losses = max(self.calm_since, last.heard), self.losses + len(run)
-        self.put_off = len(self.waiting)  # so that the work for each report is bounded
+        self.put_off = len(self.waiting) // _MOST_SORTED
 
     def _rates(self, time: int) -> tuple[float, float, float]:
         """`rates`, with one more request at `time`."""
@@ -182,14 +215,15 @@ class Capacity(Struct):
         kept = math.exp(age / _SHORT)
         return kept * sent + 1, kept * short + 1, math.exp(age / _LONG) * long + 1
 
-    def _count(self, load: Sending, loss: float, ensuing: float) -> None:
+    def _count(self, load: Sending, loss: float, ensuing: float, time: int) -> None:
+        tried = loss if self.rises and time >= self.found else 0.0
         for measure in self.counts:
             cell = self._cell(measure, load[measure])
-            cell[:] = cell[0] + 1, cell[1] + loss, cell[2] + ensuing
+            cell[:] = cell[0] + 1, cell[1] + loss, cell[2] + ensuing, cell[3] + tried
 
     def _cell(self, measure: int, load: int) -> list[float]:
         step = load if measure else _step_of(load)
-        return self.counts[measure].setdefault(step, [0.0, 0.0, 0.0])
+        return self.counts[measure].setdefault(step, list(_EMPTY))
 
 
 def _step_of(load: float) -> int:
@@ -198,7 +232,7 @@ def _step_of(load: float) -> int:
 
 def _rises(cells: Counts, expected: bool) -> list[Rise]:
     """By binary segmentation: find the likeliest rise, and then look again below it."""
-    table = np.array([(step, *cells[step]) for step in sorted(cells)]).reshape(-1, 4).T
+    table = np.array([(step, *cells[step][:3]) for step in sorted(cells)]).reshape(-1, 4).T
     rises: list[Rise] = []
     while True:
         steps, counts, losses, ensuing = table[0], *table[1:, None]
