@@ -193,7 +193,8 @@ def default_agent(world, table):
     agent = ll.Agent(
         ll.Choose(world.d), rewards=world.rewards, seed=world.seed, probabilities=False, **settings
     )
-    chosen, rng = np.zeros(world.rounds, int), np.random.default_rng(world.seed)
+    # Not the stream of the scores' coins, or the number that picks an option would also score it.
+    chosen, rng = np.zeros(world.rounds, int), np.random.default_rng([world.seed, 8])
 
     def at(t):
         return None if world.clock == "no clock" else EPOCH + float(t * world.gap_seconds)

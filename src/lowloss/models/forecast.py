@@ -17,11 +17,11 @@ OPEN_DOWN, OPEN_SHARE, OPEN_LOSS, OPEN_RECOVERY, OPEN_IDLE, OPEN_AWAITED = range
 # puts down to the mix of requests; the variance of its own doubt, and how long that `lasts`. Then
 # an outage in the request's segment, as `down`, `recovery` and `idle` below.
 SHIFT, EXPLAINED, VARIANCE, LASTS, LOCAL_DOWN, LOCAL_RECOVERY, LOCAL_IDLE = range(6, 13)
-# `add_evidence` writes this one, for people to read: 1 where an option seems down.
+# `add_evidence` writes this one: 1 where an option seems down.
 SEEMS_DOWN = 13
 EVIDENCE_ROWS = 14
 
-# An option seems down if that was so likely when it was last seen. No choice depends on it.
+# An option seems down if that was so likely when it was last seen. It is then warmed anew.
 _SURE = 0.9
 
 

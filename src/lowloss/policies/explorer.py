@@ -233,4 +233,4 @@ def _worth_a_look(forecast: Forecast, i: int, gap: float) -> float:
     variance = forecast.doubt[i] ** 2 + down * (1 - down) * worse * worse + 1e-100
     moved = variance * variance / (variance + forecast.noise[i] ** 2)
     needed = math.sqrt(variance) + max(gap, 0.0)
-    return float(moved / (needed * needed) * math.sqrt(1 + forecast.idle[i]))
+    return float(moved / (needed * needed) * (1 + forecast.idle[i]))
