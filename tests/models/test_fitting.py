@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 import lowloss as ll
 from lowloss.cli import app
+from lowloss.models.periods import find_cycle
 
 NAMES = ["a", "b", "c", "d"]
 
@@ -71,6 +72,29 @@ def test_a_cycle_in_rare_failures_is_found_in_a_long_history():
     rates = 0.01 * (1 + np.sin(np.arange(30_000) * np.pi / 12))[:, None] * np.ones(4)
     losses = np.random.default_rng(0).random(rates.shape) < rates
     assert "every 24 rounds" in str(ll.fit_prior(ll.LossTable(losses, NAMES)))
+
+
+def test_a_short_nightly_event_is_found_in_a_week_of_history():
+    losses = np.random.default_rng(0).normal(0.1, 0.02, (168, 2))
+    losses[3::24, 0] += 0.5
+    assert "every 24 rounds" in str(ll.fit_prior(ll.LossTable(losses, NAMES[:2])))
+
+
+def test_the_schedule_on_which_options_were_logged_is_not_taken_for_their_cycle():
+    hours = np.arange(336)[:, None]
+    means = np.array([0.3, 0.33, 0.33, 0.33]) + 0.1 * np.sin(hours * np.pi / 12)
+    losses = np.random.default_rng(0).normal(means, 0.01)
+    losses[:, 1:][hours % 3 != np.arange(3)] = np.nan
+    offsets, period = find_cycle(losses)
+    assert period == 24
+    assert np.ptp(offsets, axis=1).max() < 0.15 * np.ptp(offsets)
+
+
+def test_a_few_stray_readings_make_no_cycle():
+    for rng in map(np.random.default_rng, range(20)):
+        losses = np.where(rng.random((400, 3)) < 0.01, rng.random((400, 3)), np.nan)
+        losses[:, 0] = 0.1
+        assert find_cycle(losses) is None
 
 
 def test_a_fit_speaks_in_the_users_terms():

@@ -2,19 +2,18 @@
 
 import numpy as np
 from numpy import fft
-from numpy.typing import NDArray
 
-from lowloss.base.arrays import Floats, Mask
-
-Waves = NDArray[np.complex128]
+from lowloss.base.arrays import Floats
 
 LONGEST_PERIOD = 100_000
 MOST_POINTS = 1440
 
 # A cycle's shape is fitted at so many points, with all the harmonics that they can show.
 _POINTS = 48
+# In the search, this share of the extremes is clipped. Past 2,500 rounds, it is 1 / √rounds.
+_RARE = 0.02
 # Standard errors by which a period's peaks must stand above the lags around them.
-_THRESHOLD = 4.0
+_THRESHOLD = 3.5
 # An hour, a day and a week, in rounds of common lengths.
 _ROUND_MINUTES = (1, 2, 5, 10, 15, 20, 30, 60, 1440)
 _CALENDAR = sorted(
@@ -27,31 +26,35 @@ _DEEPEST = 4.0
 
 
 def find_cycle(losses: Floats) -> tuple[Floats, int] | None:
-    """The offsets of the log-odds, points × d, and their period. NaN is an unseen loss."""
-    d, known = losses.shape[1], ~np.isnan(losses)
-    if not (seen := known.any(axis=0)).any():
+    """The offsets of the log-odds, points × d, and their period. NaN is an unseen loss.
+
+    The period is sought among the options that were seen in most rounds. What all options share is
+    fitted first, so an option follows that wherever it was not seen.
+    """
+    (rounds, d), known = losses.shape, ~np.isnan(losses)
+    well_seen, seen = 2 * known.sum(axis=0) > rounds, known.any(axis=0)
+    if not well_seen.any() or (period := _find_period(_trimmed(losses[:, well_seen]))) is None:
         return None
     losses, known = losses[:, seen], known[:, seen]
-    if (period := _find_period(_trimmed(losses, known))) is None:
-        return None
     levels = np.nanmean(losses, axis=0)
-    found = as_log_odds(_fit_cycle(np.where(known, losses - levels, 0), known, period), levels)
+    errors = np.where(known, losses - levels, 0)
+    shared = _fit_cycle((errors.sum(axis=1) / known.sum(axis=1).clip(1))[:, None], period)
+    own = _fit_cycle(known * (errors - cycle_over(shared, period, rounds)), period)
+    found = as_log_odds(shared + own, levels)
     offsets = np.tile(found.mean(axis=1, keepdims=True), d)
     offsets[:, seen] = found
     return offsets, period
 
 
-def _trimmed(losses: Floats, known: Mask) -> Floats:
-    """Each option's losses in standard deviations, once the √n highest and lowest are clipped.
+def _trimmed(losses: Floats) -> Floats:
+    """Each option's losses in standard deviations, or 0 if unseen, with the extremes clipped.
 
     A few outages or spikes must neither hide a period, nor make one by lining up.
     """
-    counts, ordered = known.sum(axis=0), np.sort(losses, axis=0)
-    few = np.minimum(np.sqrt(counts), (counts - 1) / 2).astype(np.int64)
-    low, high = np.take_along_axis(ordered, np.array([few, counts - 1 - few]), axis=0)
+    rare = min(_RARE, len(losses) ** -0.5)
+    low, high = np.nanquantile(losses, [rare, 1 - rare], axis=0)
     above = losses.clip(low, high) - low
-    errors = (above - np.nanmean(above, axis=0)) / (np.nanstd(above, axis=0) + 1e-300)
-    return np.where(known, errors, 0)
+    return np.nan_to_num((above - np.nanmean(above, axis=0)) / (np.nanstd(above, axis=0) + 1e-300))
 
 
 def _find_period(series: Floats) -> int | None:
@@ -79,6 +82,11 @@ def _find_period(series: Floats) -> int | None:
     peaks = correlation[lags] - (running[first + which] - running[first]) / which
     weight = np.bincount(which, pairs[lags])[2:]
     scores = np.bincount(which, pairs[lags] * peaks)[2:] / np.sqrt(variance * weight)
+    # Rare events line up more often than a normal law says, so undo Cornish and Fisher's term.
+    skew = (
+        np.mean(np.mean(series**3, axis=0) ** 2) / np.mean(series**2) * np.sqrt(variance / weight)
+    )
+    scores *= 2 / (1 + np.sqrt(1 + 2 / 3 * skew * np.abs(scores)))
     best, score = int(periods[scores.argmax()]), scores.max()
     # A period of the calendar is taken if it fits as well, to within a standard error. Any other
     # is the best of many tries, and must stand out by as much more. It must also recur more than
@@ -90,25 +98,22 @@ def _find_period(series: Floats) -> int | None:
     return best if stands_out and repeats[best - 2] > 1 else None
 
 
-def _fit_cycle(series: Floats, known: Mask, period: int) -> Floats:
-    """The cycle's offsets at evenly spaced points, points × d. `series` is 0 where not `known`.
+def _fit_cycle(series: Floats, period: int) -> Floats:
+    """The cycle's offsets at evenly spaced points, points × d.
 
-    Each harmonic is split into what all options share and the rest, and each of the two is shrunk
-    by the share of its power that the neighbouring frequencies have too.
+    Each harmonic is shrunk by empirical Bayes: the options' true amplitudes have one power, and
+    each has the noise that its neighbouring frequencies show.
     """
-    rounds, d = series.shape
-    points = min(period, _POINTS)
-    counts = known.sum(axis=0)
-    spectrum, shares = fft.rfft(series, axis=0) / counts, counts / counts.sum()
+    (rounds, d), points = series.shape, min(period, _POINTS)
+    powers = np.abs(fft.rfft(series, axis=0)[1:] / rounds) ** 2
     cycle = np.zeros((points, d))
     for harmonic in range(1, points // 2 + 1):
         wave = np.exp(-2j * np.pi * harmonic * np.arange(rounds) / period)
-        amplitudes = (wave.real @ series + 1j * (wave.imag @ series)) / counts
-        distance = np.abs(np.arange(len(spectrum)) - harmonic * rounds / period)
-        around = spectrum[1:][(distance[1:] > 1) & (distance[1:] <= _NEIGHBOURS)]
-        common, by_chance = amplitudes[None] @ shares, (around @ shares)[:, None]
-        own = _shrunk(amplitudes - common, around - by_chance, shares**2)
-        amplitudes = _shrunk(common, by_chance, np.ones(1)) + own
+        amplitudes = (wave.real @ series + 1j * (wave.imag @ series)) / rounds
+        distance = np.abs(np.arange(1, len(powers) + 1) - harmonic * rounds / period)
+        noise = powers[(distance > 1) & (distance <= _NEIGHBOURS)].mean(axis=0)
+        power = max(np.mean(np.abs(amplitudes) ** 2 - noise), 0.0)
+        amplitudes *= power / (power + noise + 1e-300)
         turns = np.exp(2j * np.pi * harmonic * np.arange(points) / points)
         cycle += (1 if 2 * harmonic == period else 2) * np.outer(turns, amplitudes).real
     return cycle
@@ -129,10 +134,3 @@ def as_log_odds(cycle: Floats, levels: Floats) -> Floats:
     log_odds: Floats = np.log(np.clip(losses / (1 - losses), odds / _DEEPEST, odds * _DEEPEST))
     log_odds -= log_odds.mean(axis=0)
     return log_odds
-
-
-def _shrunk(amplitudes: Waves, by_chance: Waves, weights: Floats) -> Waves:
-    """Empirical Bayes: the options' true amplitudes have one power, and each its own noise."""
-    noise = np.mean(np.abs(by_chance) ** 2, axis=0)
-    power = max(np.average(np.abs(amplitudes) ** 2 - noise, weights=weights), 0.0)
-    return np.asarray(amplitudes * power / (power + noise + 1e-300))

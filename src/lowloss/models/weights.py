@@ -17,7 +17,7 @@ from lowloss.compiled.jit import inlined, kernel, state, vectorised
 
 # The shortest time, in ticks, for which things are expected to stay as they are.
 SPELL = 300.0
-# The chance that an option which has changed is unlike the others.
+# The chance that a change is to other ways: an option's own, or for all options new common ones.
 _UNLIKE = 1 / 3
 
 
