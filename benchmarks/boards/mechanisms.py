@@ -1,6 +1,6 @@
 """What the boards lose without each mechanism of the default agent.
 
-    python benchmarks/boards/mechanisms.py [FOLDER] [--count N] [--first SEED] [--only NAME]
+    python benchmarks/boards/mechanisms.py [FOLDER] [--count N] [--first SEED] [--only NAME ...]
 
 A figure is the regret without the mechanism over the regret with it, on the same worlds, with the
 boards' own slack. FOLDER holds real tables, as for scoreboard.py; those of one choice are played
@@ -134,7 +134,7 @@ def on_traffic(first):
             yield max(traffic.excess_failures(incident, seed, traffic.DefaultAgent), 0) + 5
 
 
-def log_scores(name, folder, count, first):
+def log_scores(name, folder, count, first, live):
     for path, value in WITHOUT[name].items():
         module, _, constant = path.rpartition(".")
         names = vars(importlib.import_module(f"lowloss.{module}"))
@@ -142,7 +142,7 @@ def log_scores(name, folder, count, first):
         names[constant] = value
     boards = on_mixes(name, count, first), on_worlds(name, count, first)
     boards = [()] * 3 if name in LIVE else [*boards, on_tables(name, folder, first)]
-    boards.append(on_traffic(first) if name in ON_TRAFFIC else ())
+    boards.append(on_traffic(first) if live and name in ON_TRAFFIC else ())
     return [np.log(list(board)) for board in boards]
 
 
@@ -157,10 +157,11 @@ def main(folder, count, first, only):
     print(
         f"{'without':22} {'mixes':12} {'worlds':12} {'tables':12} traffic   (± one standard error)"
     )
+    live = not set(only).isdisjoint(ON_TRAFFIC)
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        whole = pool.apply(log_scores, ("nothing", folder, count, first))
-        for name in [name for name in WITHOUT if only in name and name != "nothing"]:
-            found = pool.apply(log_scores, (name, folder, count, first))
+        whole = pool.apply(log_scores, ("nothing", folder, count, first, live))
+        for name in [name for name in WITHOUT if name in only and name != "nothing"]:
+            found = pool.apply(log_scores, (name, folder, count, first, live))
             print(f"{name:22}", *map(compared, found, whole), flush=True)
 
 
@@ -169,5 +170,5 @@ if __name__ == "__main__":
     parser.add_argument("folder", nargs="?", type=Path)
     parser.add_argument("--count", type=int, default=60)
     parser.add_argument("--first", type=int, default=0)
-    parser.add_argument("--only", default="")
+    parser.add_argument("--only", nargs="+", choices=WITHOUT, default=WITHOUT, metavar="NAME")
     main(**vars(parser.parse_args()))
