@@ -154,6 +154,19 @@ def test_a_recheck_is_sent_once_however_late_its_report_and_is_logged_as_it_is_p
     assert sum(d.probabilities["far"] for d in decisions) == pytest.approx(len(far), abs=2)
 
 
+def test_an_option_that_flaps_is_left_for_a_steadier_one():
+    agent, rng = ll.Agent(ll.Choose(2), seed=0, probabilities=False), np.random.default_rng(0)
+    chosen, served, back_at = [], 0, 0
+    for t in range(8000):
+        decision = agent.choose()
+        chosen.append(option := decision.options[0])
+        agent.observe(decision.id, {option: rng.random() < 0.02 if option else t < back_at})
+        if option == 0 and t >= back_at and (served := served + 1) % 10 == 0:
+            back_at = t + 100  # It never fails while it is up, but crashes after ten answers.
+    assert served >= 10
+    assert chosen[4000:].count(0) < 150
+
+
 @pytest.mark.parametrize("success", [0.05, 0.7])
 def test_an_option_that_never_succeeds_is_not_preferred(success):
     losses = np.ones((2000, 2))
