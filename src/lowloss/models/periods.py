@@ -54,7 +54,8 @@ def _trimmed(losses: Floats) -> Floats:
     rare = min(_RARE, len(losses) ** -0.5)
     low, high = np.nanquantile(losses, [rare, 1 - rare], axis=0)
     above = losses.clip(low, high) - low
-    return np.nan_to_num((above - np.nanmean(above, axis=0)) / (np.nanstd(above, axis=0) + 1e-300))
+    errors: Floats = (above - np.nanmean(above, axis=0)) / (np.nanstd(above, axis=0) + 1e-30)
+    return np.nan_to_num(errors)
 
 
 def _find_period(series: Floats) -> int | None:
@@ -83,10 +84,8 @@ def _find_period(series: Floats) -> int | None:
     weight = np.bincount(which, pairs[lags])[2:]
     scores = np.bincount(which, pairs[lags] * peaks)[2:] / np.sqrt(variance * weight)
     # Rare events line up more often than a normal law says, so undo Cornish and Fisher's term.
-    skew = (
-        np.mean(np.mean(series**3, axis=0) ** 2) / np.mean(series**2) * np.sqrt(variance / weight)
-    )
-    scores *= 2 / (1 + np.sqrt(1 + 2 / 3 * skew * np.abs(scores)))
+    skew = np.mean(np.mean(series**3, axis=0) ** 2) / np.mean(series**2)
+    scores *= 2 / (1 + np.sqrt(1 + 2 / 3 * skew * np.sqrt(variance / weight) * np.abs(scores)))
     best, score = int(periods[scores.argmax()]), scores.max()
     # A period of the calendar is taken if it fits as well, to within a standard error. Any other
     # is the best of many tries, and must stand out by as much more. It must also recur more than
