@@ -39,7 +39,8 @@ def bank_with(column, value):
 
 
 def only_moving(_):
-    return bank.new_bank()[:, bank.moves(bank.new_bank()) > 0].copy()
+    whole = bank.new_bank()
+    return whole[:, bank.moves(whole) > 0].copy()
 
 
 WITHOUT = {

@@ -225,7 +225,7 @@ def held_back(fails, seconds, rate=1.0):
         if (second := int(time)) >= minutes.fitted + 60:
             minutes.forget(second)
             minutes.fit(second)
-        if minutes.holds and minutes.is_full(second):
+        if minutes.refuses(second):
             held.append(time)
             continue
         minutes.send(number := number + 1, second)

@@ -69,7 +69,7 @@ def forecast(self: Corrector, out: Floats) -> None:
         # No loss is above 1, so where the favourite is sure to fail, a try costs nothing.
         calm[i] = min(calm[i], 1.0)
         best = min(best, calm[i])
-    explained = math.sqrt(stack.explained())
+    explained, noise = math.sqrt(stack.explained()), stack.noise()
     for k in range(TERMS):
         terms.reach[k] = math.log1p(terms.reach[k])
     for i in range(len(usual)):
@@ -77,7 +77,7 @@ def forecast(self: Corrector, out: Floats) -> None:
         variance = segments.neglect(self.segments, i) * (calm[i] - best) ** 2
         logs = variance * terms.reach[SEGMENT]
         for k in range(TERMS):
-            part = min(stack.weights[k], 1.0) ** 2 * terms.doubts[k, i] * stack.noise()
+            part = min(stack.weights[k], 1.0) ** 2 * terms.doubts[k, i] * noise
             variance += part
             logs += part * terms.reach[k]
         # The explorer goes by the logarithm of how long a doubt lasts, so that is what is averaged.

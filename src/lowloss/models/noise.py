@@ -26,6 +26,10 @@ _LEAST_SHARE = 0.1
 # far below the others. Otherwise outcomes of exactly 0 would drive the log-odds down without end.
 _LEAST_NOISE = 0.01
 
+# Past this dispersion, outcomes are spoken of, and drawn, as successes and failures. No choice
+# depends on it.
+COINS = 0.9
+
 # Sums over reports: of outcomes, of spikes among them, and of what the spikes lost.
 _OUTCOMES, _SPIKES, _EXCESS = range(3)
 

@@ -11,11 +11,10 @@ from lowloss.compiled.random import Rng
 from lowloss.models.bank import LEVEL_TIME, SPREAD, TIDE, TIDE_TIME, WANDER, WANDER_TIME
 from lowloss.models.belief import Belief
 from lowloss.models.flips import to_loss
+from lowloss.models.noise import COINS
 from lowloss.models.outages import KINDS, lasting
 from lowloss.priors.base import Source
 
-# Past this dispersion, outcomes are drawn as 0 and 1.
-_COINS = 0.9
 _UP = -1
 
 
@@ -89,7 +88,7 @@ def _draw_row(self: ModelTable, round: int, rng: Rng) -> None:
             if rng.uniform() > lasting(self.age[i], 1.0, outages.youngest):
                 self.outage[i] = _UP
             self.age[i] += 1
-        if dispersion > _COINS or mean >= 1:
+        if dispersion > COINS or mean >= 1:
             self.row[i] = rng.uniform() < mean
         else:
             self.row[i] = rng.beta(mean * (1 / dispersion - 1), (1 - mean) * (1 / dispersion - 1))

@@ -8,10 +8,9 @@ from lowloss.base.units import Units
 from lowloss.models.bank import LEVEL_TIME, SPREAD, TIDE, TIDE_TIME, WANDER, WANDER_TIME, moves
 from lowloss.models.belief import Belief
 from lowloss.models.forecast import Forecast, new_forecast
+from lowloss.models.noise import COINS
 
 _MOST_NAMES = 4
-# Past this dispersion, outcomes are spoken of as successes and failures.
-_COINS = 0.9
 # Slow change looks like none, so change is spoken of only when it is so likely.
 _SURE = 0.95
 
@@ -20,7 +19,7 @@ def in_words(belief: Belief, options: tuple[Option, ...], units: Units) -> str:
     """A heading, then a line each for the levels, noise, change, outages and the cycle."""
     belief.forecast(forecast := new_forecast(len(options)))
     slopes = forecast.usual * (1 - forecast.usual)
-    coins = units.span == 1 and bool((forecast.noise**2).sum() > _COINS * slopes.sum())
+    coins = units.span == 1 and bool((forecast.noise**2).sum() > COINS * slopes.sum())
     # What a small step of the log-odds comes to in the user's units.
     step = units.span * float(np.median(slopes))
     lines = [f"What was learned of {len(options):,} option{'s' * (len(options) > 1)}:"]

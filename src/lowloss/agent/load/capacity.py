@@ -94,7 +94,7 @@ class Capacity(Struct):
 
     def charge(self, flying: int, time: int) -> float:
         """What the load would add to the expected loss of such a request."""
-        charge = float(self.minutes.holds and self.minutes.is_full(time // SECOND))
+        charge = float(self.minutes.refuses(time // SECOND))
         reached = _step_of((flying, *self._rates(time))[self.measure])
         if not self.rises or reached < self.rises[-1].load or self._is_on_trial(reached):
             return charge
@@ -129,7 +129,7 @@ class Capacity(Struct):
     def is_past(self, load: Sending, sent: int) -> bool:
         if self.rises and (_step_of(load[0]), *load[1:])[self.measure] >= self.rises[-1].load:
             return True
-        return self.minutes.holds and self.minutes.is_full(sent // SECOND)
+        return self.minutes.refuses(sent // SECOND)
 
     def fade(self, time: int) -> None:
         kept = 0.5 ** (max(time - self.faded, 0) / _HALF_LIFE)

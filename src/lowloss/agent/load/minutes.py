@@ -44,10 +44,14 @@ class Minutes(Struct):
                 del self.last[second]
             elif number == self.last.get(second):
                 self.refused[second] = None
-                if not self.holds and second > self.fitted and self.is_full(second):
+                if not self.holds and second > self.fitted and self._is_full(second):
                     self.fit(second)
 
-    def is_full(self, second: int) -> bool:
+    def refuses(self, second: int) -> bool:
+        """Whether a quota that holds is used up in this second."""
+        return self.holds and self._is_full(second)
+
+    def _is_full(self, second: int) -> bool:
         """Traffic that keeps to a sliding minute keeps to fixed ones too."""
         counts = map(self.taken.get, range(second - _MINUTE, second + 1))
         return self.quota > 0 and sum(filter(None, counts)) >= self.quota
