@@ -28,6 +28,7 @@ from lowloss.policies.base import (
     is_stateless,
     new_law,
 )
+from lowloss.policies.explorer import Explorer, Score, latest_score
 from lowloss.priors.base import NoBelief, expected_in
 
 # `chances` averages pools until it has this many draws, or this many pools.
@@ -239,6 +240,20 @@ class Learner:
             if not 0 < pools * law.pool[0] < _DRAWS or law.rare.any():
                 break
         return total / pools
+
+    def scores(self, round: int, without: Iterable[Option]) -> dict[Option, Score]:
+        """The explorer's, if the policy has one, had a try of each of these not been sent."""
+        if not isinstance(explorer := self._player.policy, Explorer):
+            return {}
+        self.mark()
+        try:
+            for option in without:
+                self.unnote(option, False)
+            law, offer = new_law(len(self.options)), constant(np.ones_like(self._offer), np.bool_)
+            self._weigh_fully(0, 0, 0, self._refresh(round), offer, law)
+            return {o: latest_score(explorer, i, self._offsets[i]) for o, i in self.index.items()}
+        finally:
+            self.undo()
 
     def expected(self, round: int) -> Floats:
         """Each option's expected loss in `round`; NaN for a policy that keeps no posterior."""

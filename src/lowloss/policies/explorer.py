@@ -10,6 +10,7 @@ polls the probabilities, and reports whole batches, is served by the same rule: 
 random place in the next batch, with that many tries already made.
 """
 
+import inspect
 import math
 from typing import NamedTuple
 
@@ -49,6 +50,22 @@ def exploring(sampler: State, recheck: float, d: int, m: int) -> State:
     return Explorer(sampler, scores, recheck * m / d)
 
 
+class Score(NamedTuple):
+    """One option's, in losses, before the jitter."""
+
+    usual: float
+    doubt: float
+    # What is added to `usual`. The first two are at most 0.
+    optimism: float
+    credit: float
+    outages: float  # the penalty, and those unseen
+    price: float
+
+    @property
+    def total(self) -> float:
+        return self.usual + self.optimism + self.credit + self.outages + self.price
+
+
 @state(Posterior)
 class ScoreDraws(NamedTuple):
     """Random scores, in the form of a posterior, so that `Sampler` can play and count them."""
@@ -68,8 +85,11 @@ class ScoreDraws(NamedTuple):
         worth = forecast.lasts[i] * self.gain[i] / (known + self.gain[i])
         lower = _OPTIMISM * math.log1p(worth) * forecast.doubt[i] / math.sqrt(known)
         optimism = min(_lowered(forecast.usual[i], lower), _STEEPEST * lower)
-        earned = self.credit[0] * forecast.idle[i] / (1 + awaited)
-        return self.base[i] - optimism - earned + _penalty(forecast, i, awaited), optimism
+        bonus = optimism + self.earned(i, awaited)
+        return self.base[i] - bonus + _penalty(forecast, i, awaited), optimism
+
+    def earned(self, i: int, awaited: float) -> float:
+        return float(self.credit[0] * self.forecast.idle[i] / (1 + awaited))
 
     def sample_outlook(self, rng: Rng, out: Floats) -> None:
         later = self.forecast.batch[0] - 1
@@ -123,6 +143,16 @@ class Explorer(NamedTuple):
         turn.posterior.forecast(self.scores.forecast)  # type: ignore[attr-defined]
         add_evidence(self.scores.forecast, turn.evidence)
         _prepare(self.scores, self.recheck, turn.offsets, turn.tries[AWAITED], turn.evidence)
+
+
+def latest_score(explorer: Explorer, i: int, price: float) -> Score:
+    """Option i's score in the explorer's latest choice. This compiles nothing."""
+    scores = explorer.scores
+    usual, optimism = scores.forecast.usual[i], scores.widths[i] / _JITTER
+    credit = inspect.unwrap(ScoreDraws.earned)(scores, i, scores.awaited[i])
+    outages = scores.centres[i] - usual + optimism + credit
+    terms = usual, scores.forecast.doubt[i], -optimism, -credit, outages, price
+    return Score._make(map(float, terms))
 
 
 @kernel

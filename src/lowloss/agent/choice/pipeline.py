@@ -24,6 +24,7 @@ from lowloss.base.checks import Option
 from lowloss.base.errors import LowlossError
 from lowloss.engine.contexts import Contexts
 from lowloss.policies.base import new_law
+from lowloss.policies.explorer import Score
 from lowloss.store.events import Decided, Outcomes
 from lowloss.store.laws import law_packer, unpack_law
 
@@ -108,9 +109,7 @@ class Pipeline:
     def chances(self, decision: Decided, offer: Mask, time: int, stream: int) -> Floats:
         """Each option's chance to be in `decision`, from more draws. Nothing changes."""
         offer = self.gates.allowed(offer, time, decision)
-        self._evidence.present(time)
-        costs = self._costs(offer, time, decision)
-        self._contexts.present(decision.context, decision.round, costs)
+        self._present(decision, offer, time)
 
         def policy(among: Mask, attempt: int) -> Floats:
             return self._learner.chances(stream, decision.number, decision.round, among)
@@ -118,6 +117,13 @@ class Pipeline:
         if decision.pinned:
             return offer.astype(np.float64)
         return self._shares.bend(policy, offer, decision) if self._shares else policy(offer, 0)
+
+    def scores(
+        self, decision: Decided, time: int, without: Iterable[Option]
+    ) -> dict[Option, Score]:
+        """As `Learner.scores`, for `decision`. Nothing changes."""
+        self._present(decision, self.gates.active, time)
+        return self._learner.scores(decision.round, without)
 
     def probes(self, decision: Decided, offer: Mask, time: int, count: int) -> tuple[Option, ...]:
         """The options on offer that are most worth a free look before `decision`."""
@@ -162,6 +168,10 @@ class Pipeline:
             return float(mean + costs[index[option]])
 
         return sorted((option for option in options if option in index), key=loss)
+
+    def _present(self, decision: Decided, offer: Mask, time: int) -> None:
+        self._evidence.present(time)
+        self._contexts.present(decision.context, decision.round, self._costs(offer, time, decision))
 
     def _costs(self, offer: Mask, time: int, decision: Decided) -> Floats:
         """Prices, and what their load counts against each option, in losses."""

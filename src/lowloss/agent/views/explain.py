@@ -9,6 +9,7 @@ from lowloss.agent.ledger.totals import RECENT_REPORTS, Report
 from lowloss.agent.state import AgentState
 from lowloss.agent.views.decisions import decision_of, request_of
 from lowloss.agent.views.health import has_run_down, of_outage, of_reports
+from lowloss.agent.views.scores import about_scores
 from lowloss.base.checks import Option
 from lowloss.base.errors import LowlossError
 from lowloss.base.outcomes import Outcome
@@ -104,7 +105,7 @@ def explain(state: AgentState, decision_id: str) -> str:
     costs = [f"{_name(o)} {state.settings.costs.get(o, 0):.15g}" for o in shown]
     if not state.settings.costs.keys().isdisjoint(shown):
         lines.append(f"Costs count too. They are now: {', '.join(costs)}.")
-    return "\n".join([*lines, _ending(request)])
+    return "\n".join([*lines, *about_scores(state, event, request, shown), _ending(request)])
 
 
 def _constraints(state: AgentState, event: Decided) -> Iterator[str]:
