@@ -290,7 +290,7 @@ def test_a_useless_context_costs_next_to_nothing(start, allowed):
 
 def test_rules_over_a_few_of_many_categories_are_learned_from_a_log():
     regrets = []
-    for seed in range(7):
+    for seed in range(41):
         rng = np.random.default_rng(seed)
         values = rng.integers(4, size=(3000, 10))
         a, b, c, d = values.T[:4]
@@ -426,3 +426,17 @@ def test_the_commands_take_context(tmp_path):
     run("init", store, *OPTIONS, "--prior", saved, "--feature", "country", "--seed", 0)
     for flag in ("country=us", '{"country": "us"}'):
         assert run("choose", store, "--context", flag).data["probabilities"]["c"] > 0.8
+
+
+@pytest.mark.parametrize("sees_all", [False, True])
+def test_an_option_that_has_always_failed_is_not_tried_again_and_again(sees_all):
+    """The model cannot tell its level from an outage, and context must learn of it all the same."""
+    rates = [1, 0.02]
+    for seed in range(6):
+        agent, rng, tries = ll.Agent(ll.Choose(2), seed=seed), np.random.default_rng(seed), 0
+        for _ in range(1500):
+            decision = agent.choose(context={"zone": str(rng.integers(4)), "size": rng.random()})
+            seen = (0, 1) if sees_all else decision.options
+            agent.observe(decision.id, {option: rng.random() < rates[option] for option in seen})
+            tries += decision.options == (0,)
+        assert tries <= 20  # Each of the four zones tries it two or three times.

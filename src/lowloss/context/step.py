@@ -100,10 +100,11 @@ def learn(self: Corrector, number: int, seen: Ints, losses: Floats) -> bool:
         loss, calm = losses[k], max(work.calm[i], rarest)
         here = everywhere = 0.0  # the chances that it is an outage's
         if 2 * loss >= 1 + calm:  # It is nearer to a total failure than to the forecast.
-            down = base.down[i] * base.down_loss[i]
-            otherwise = down + (1 - base.down[i]) * calm
+            # An outage is to blame only for the failures that would not have come anyway.
+            added = base.down[i] * max(base.down_loss[i] - calm, 0.0)
+            otherwise = calm + added
             here = segments.weigh_failure(self.segments, i, number, otherwise)
-            everywhere = (1 - here) * down / otherwise
+            everywhere = (1 - here) * added / otherwise
         else:
             segments.end_outages(self.segments, i, number)
         work.local[k] = here > 0.5
