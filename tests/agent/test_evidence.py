@@ -169,9 +169,10 @@ def test_a_probe_goes_where_it_could_change_the_choice():
         agent.probe(0)
 
 
-def test_only_a_variant_that_stops_converting_is_shown_as_down():
-    agent, rng = ll.Agent(ll.Choose(["a", "b"]), rewards=True, seed=0), random.Random(0)
-    for k in range(4000):
+@pytest.mark.parametrize("seed", range(4))
+def test_only_a_variant_that_stops_converting_is_shown_as_down(seed):
+    agent, rng = ll.Agent(ll.Choose(["a", "b"]), rewards=True, seed=seed), random.Random(seed)
+    for k in range(3600):
         decision = agent.choose(["a", "b"][k % 2 :][:1])
         (option,) = decision.options
         agent.observe(

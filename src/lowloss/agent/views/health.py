@@ -15,6 +15,10 @@ from lowloss.base.units import Units
 # rate. Beside a forecast, that is only for outages that it has forgotten or never saw begin, so the
 # run must be all but impossible at the best forecast too.
 _UNLIKELY, _UNLIKELY_FOR_THE_BEST = 1e-3, 1e-9
+# The model may also take an outage for a fall of the level, above all where successes are rare. So
+# an option seems down if it is expected to earn under this share of what it has earned on average.
+# So many of its successes are left out of that, as they may have been luck.
+_LEFT, _LUCKY = 0.1, 5
 # An estimate needs a reason if it lies this share of the range above the option's own mean.
 _SURPRISING = 0.1
 _UNITS_OF_TIME = (("d", 86_400), ("h", 3600), ("min", 60))
@@ -29,7 +33,12 @@ class Health:
         forecaster = learner.forecaster
         forecast = forecaster.forecast(state.round_at(time)) if forecaster.active else None
         self._down = forecaster.seeming_down()
-        self._best = 0.0 if forecast is None else min(max(float(forecast.usual.min()), 0.0), 1.0)
+        self._usual = (
+            {}
+            if forecast is None
+            else dict(zip(learner.options, forecast.usual.tolist(), strict=True))
+        )
+        self._best = min(max(min(self._usual.values(), default=0.0), 0.0), 1.0)
 
     def why_down(self, option: Option) -> str | None:
         """The evidence that `option` is down, if it seems so."""
@@ -38,8 +47,12 @@ class Health:
             return self._of_trouble(trouble)
         reports = state.totals.tallies[option].recent[-RECENT_REPORTS:]
         length = sum(report[3] for report in _run(reports, state.settings.units))
-        down = option in self._down or (
-            self._best**length < _UNLIKELY_FOR_THE_BEST and has_run_down(state, option, reports)
+        down = (
+            option in self._down
+            or (length > 1 and self._has_fallen(option))
+            or (
+                self._best**length < _UNLIKELY_FOR_THE_BEST and has_run_down(state, option, reports)
+            )
         )
         return of_outage(reports, state.settings.units, self._time) if down else None
 
@@ -66,6 +79,11 @@ class Health:
         if excess(run) <= 0:
             return f"{start}, though its own latest reports, {age} ago, were no worse"
         return f"{start}: {of_reports(run, units)}, up to {age} ago"
+
+    def _has_fallen(self, option: Option) -> bool:
+        tally = self._state.totals.tallies[option]
+        earned = tally.observations - tally.losses(self._state.settings.units) - _LUCKY
+        return (1 - self._usual.get(option, 0.0)) * tally.observations < _LEFT * earned
 
     def _of_trouble(self, trouble: Trouble) -> str:
         age = self._state.evidence.age(trouble, self._time)
