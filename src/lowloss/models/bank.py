@@ -12,21 +12,23 @@ import numpy as np
 from lowloss.base.arrays import Floats
 
 SPREAD, LEVEL_TIME, WANDER, WANDER_TIME, TIDE, TIDE_TIME = range(6)
-SIZES, TIMES = np.geomspace(0.06, 1.3, 4), np.geomspace(8, 80_000, 5)
+SIZES, TIMES = np.geomspace(0.06, 3.6, 5), np.geomspace(8, 80_000, 5)
 
 
 def new_bank(spread: float | None = None) -> Floats:
     """A column for each answer. A `spread` replaces that of each."""
-    (_, small, large, widest), quick, slow = SIZES, TIMES[:2], TIMES[2:]
-    never, none, apart = math.inf, (0, 1), (small, widest)
-    still = [(size, never, *none, *none) for size in SIZES]
+    (_, small, large, wide, widest), quick, slow = SIZES, TIMES[:2], TIMES[2:]
+    never, none, apart = math.inf, (0, 1), (small, wide)
+    still = [(size, never, *none, *none) for size in SIZES[:-1]]
     drifting = [(size, time, *none, *none) for size, time in product(apart, slow)]
     together = [(size, never, *none, large, time) for size, time in product(apart, slow)]
     restless = [
         (max(size, large), slow[1], size, time, small, quick[0])
-        for size, time in product(SIZES[1:], quick)
+        for size, time in product(SIZES[1:-1], quick)
     ]
-    bank = np.array([*still, *drifting, *together, *restless], float).T.copy()
+    # Such an option goes between nearly always failing and nearly never, as one that runs out does.
+    swinging = [(widest, time, wide, quick[0], small, quick[0]) for time in TIMES[1:3]]
+    bank = np.array([*still, *drifting, *together, *restless, *swinging], float).T.copy()
     if spread is not None:
         bank[SPREAD] = spread
     return bank

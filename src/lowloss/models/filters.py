@@ -180,21 +180,23 @@ def forecast_all(
 ) -> None:
     """Write each option's log-odds, the variance of its own part of them, and how long that lasts.
 
-    Doubt that all options share changes no choice, so it is left out.
+    Doubt that all options share changes no choice, so it is left out. What is averaged over the
+    filters is the standard deviation, or one that is wide and unlikely would outweigh the rest.
     """
     level_lasts, wander_times = self.fits, self.bank[WANDER_TIME]
     for k in range(len(level_lasts)):
         level_lasts[k] = horizon / (1 + horizon / self.bank[LEVEL_TIME, k])
     for i in range(len(means)):
-        mean, variance, lasting = 0.0, 1e-14, 0.0
+        mean, deviation, variance, lasting = 0.0, 0.0, 1e-14, 0.0
         for k in range(len(self.tide)):
             weight, tie = self.weights.of(i, k), self.covariance[i, k]
             level, wander = self.level_variance[i, k] + tie, self.wander_variance[i, k] + tie
             mean += weight * self.mean_in(i, k)
+            deviation += weight * math.sqrt(max(level + wander, 1e-14))
             variance += weight * (level + wander)
             lasting += weight * (level * level_lasts[k] + wander * wander_times[k])
         means[i], lasts[i] = mean, min(max(lasting / variance, 0.0), horizon)
-        variances[i] = max(variance, 0.0)
+        variances[i] = deviation * deviation
 
 
 @kernel

@@ -2,7 +2,8 @@
 
 They were other models: a grid of failure rates for `Outages`, Kalman filters on the loss or its
 cube root for `Drift`, and both at once in `Broad`. Each option keeps its level, the doubt about it,
-its noise, its cycle, and its chance of being down. How fast things change is learned anew.
+its noise, its cycle, and its chance of being down. How fast things change is learned anew, but an
+option whose level was known closely is not expected to be restless.
 """
 
 import base64
@@ -13,9 +14,10 @@ import numpy as np
 
 from lowloss.base.arrays import Floats
 from lowloss.base.checks import Option, option_names
+from lowloss.models.bank import WANDER
 from lowloss.models.belief import Belief
 from lowloss.models.cycles import new_cycle
-from lowloss.models.filters import place
+from lowloss.models.filters import Filters, place
 from lowloss.models.noise import new_dispersion
 from lowloss.models.outages import TOTAL
 from lowloss.models.periods import MOST_POINTS, as_log_odds, cycle_over
@@ -127,6 +129,7 @@ def seeded(belief: Belief, known: Known) -> Belief:
     slope, tick = level * (1 - level), max(float(known.updates), 1.0)
     variances = np.clip(known.doubt / slope**2, _NEAREST, 2)
     place(belief.filters, np.ones(len(level), np.bool_), np.log(level / (1 - level)), variances)
+    _favour_calm(belief.filters, variances)
     belief.tick[0], belief.seen_at[:] = tick, tick - 1
     outages = belief.outages
     outages.chance[:, TOTAL], outages.began[:, TOTAL] = known.down, tick - 1 - known.age
@@ -138,3 +141,11 @@ def seeded(belief: Belief, known: Known) -> Belief:
     period = len(known.cycle)
     points = known.cycle[np.arange(min(period, MOST_POINTS)) * period // min(period, MOST_POINTS)]
     return belief._replace(cycle=new_cycle(as_log_odds(points, level), period, known.phase))
+
+
+def _favour_calm(filters: Filters, variances: Floats) -> None:
+    """Weigh each filter by how little its wander would add to what was known of the levels."""
+    fits = 1 / (1 + filters.bank[WANDER] ** 2 / variances[:, None])
+    fits /= fits.sum(axis=1, keepdims=True)
+    weights = filters.weights
+    weights.common[:], weights.own[:] = fits.mean(axis=0), (1 - weights.alike[:, None]) * fits

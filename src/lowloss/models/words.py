@@ -18,19 +18,18 @@ _SURE = 0.95
 def in_words(belief: Belief, options: tuple[Option, ...], units: Units) -> str:
     """A heading, then a line each for the levels, noise, change, outages and the cycle."""
     belief.forecast(forecast := new_forecast(len(options)))
-    slopes = forecast.usual * (1 - forecast.usual)
+    slopes, typical = forecast.usual * (1 - forecast.usual), float(np.median(forecast.usual))
     coins = units.span == 1 and bool((forecast.noise**2).sum() > COINS * slopes.sum())
-    # What a small step of the log-odds comes to in the user's units.
-    step = units.span * float(np.median(slopes))
     lines = [f"What was learned of {len(options):,} option{'s' * (len(options) > 1)}:"]
     lines.append(_levels(forecast, options, units, coins))
     if not coins:
         noise = _amount(units.span * np.median(forecast.noise), coins, 2)
         lines.append(f"Noise: an outcome falls about {noise} from its option's level.")
-    lines += _change(belief, step, coins)
+    lines += _change(belief, typical, units, coins)
     lines.append(_outages(belief, forecast, options))
     if (cycle := belief.cycle).period > 1 and cycle.strength[0] > 1 / 2:
-        swing = _amount(step * np.median(np.ptp(cycle.offsets, axis=0)), coins, 2)
+        half = _step(typical, np.median(np.ptp(cycle.offsets, axis=0)) / 2)
+        swing = _amount(2 * units.span * half, coins, 2)
         lines.append(
             f"Cycle: outcomes repeat every {cycle.period:,} rounds, with a swing of {swing}."
         )
@@ -47,7 +46,7 @@ def _levels(forecast: Forecast, options: tuple[Option, ...], units: Units, coins
     return f"{title}: {best} {', '.join(shown[:-1][:_MOST_NAMES])}; {worst} {shown[-1]}."
 
 
-def _change(belief: Belief, step: float, coins: bool) -> list[str]:
+def _change(belief: Belief, level: float, units: Units, coins: bool) -> list[str]:
     """The ways in which the filter with the most weight moves, if stillness is ruled out."""
     bank, weights = belief.filters.bank, belief.filters.weights.common
     if weights @ moves(bank) < _SURE:
@@ -59,11 +58,17 @@ def _change(belief: Belief, step: float, coins: bool) -> list[str]:
         ("Together: every option at once", TIDE, TIDE_TIME),
     ]
     return [
-        f"{title} moves by about {_amount(step * sizes[size], coins, 1)}, "
+        f"{title} moves by about {_amount(units.span * _step(level, sizes[size]), coins, 1)}, "
         f"over about {sizes[time]:,.0f} reports."
         for title, size, time in parts
         if sizes[size] > 0 and np.isfinite(sizes[time])
     ]
+
+
+def _step(level: float, size: float) -> float:
+    """How far a step of the log-odds takes a loss from `level`, on average over up and down."""
+    up, down = level / (level + (1 - level) * np.exp([-size, size]))
+    return float(up - down) / 2
 
 
 def _outages(belief: Belief, forecast: Forecast, options: tuple[Option, ...]) -> str:
