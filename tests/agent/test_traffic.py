@@ -194,6 +194,14 @@ def test_reports_that_come_in_batches_set_nothing_off(prior):
     assert share(route(new_agent(prior), batched, 300, 10), "a", 0) > 0.9
 
 
+def test_a_hang_that_begins_within_a_batch_costs_about_two_batches(prior):
+    def serve(option, t, rng):
+        outcome, delay = well(option, t, rng)
+        return NEVER if option == "a" and t >= 41 else (outcome, delay + 5 - (t + delay) % 5)
+
+    assert sum(row[2] is None for row in route(new_agent(prior), serve, 75, 60)) < 2.5 * 5 * 60
+
+
 def test_reports_that_are_always_slow_set_nothing_off(prior):
     def slow(option, t, rng):
         return well(option, t, rng)[0], rng.expovariate(1 / 60)

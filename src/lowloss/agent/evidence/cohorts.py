@@ -40,12 +40,14 @@ class Cohorts(NamedTuple):
     rows: Floats  # in the order of FIRST
     counts: Ints
     delays: Delays
-    scratch: Ints  # by option
+    # Scratch, by option: the latest cohort that is kept, and the latest that has a report.
+    latest: Ints
+    heard: Ints
 
 
 def new_cohorts(d: int) -> Cohorts:
     rows = np.zeros((2 * min(_ROOM + _ROOM_PER_OPTION * d, _MOST_ROOM), _SILENCE + 1))
-    return Cohorts(rows, np.array([0, _ROOM, 0]), new_delays(d), np.zeros(d, np.int64))
+    return Cohorts(rows, np.array([0, _ROOM, 0]), new_delays(d), *np.zeros((2, d), np.int64))
 
 
 def carry_over(old: Cohorts, new: Cohorts, places: Ints) -> None:
@@ -144,18 +146,23 @@ def _end_silence(self: Cohorts, option: int) -> None:
 
 @kernel
 def _tidy(self: Cohorts) -> None:
-    """Join each option's neighbours that are alike, and keep half the room free."""
-    rows, latest, size, kept = self.rows, self.scratch, self.counts[SIZE], 0
+    """Join each option's neighbours that are alike, and keep half the room free.
+
+    The requests since its last reported one stay apart from those before, as a hang begins there.
+    """
+    rows, latest, heard, size, kept = self.rows, self.latest, self.heard, self.counts[SIZE], 0
     for k in range(size):
-        latest[int(rows[k, OPTION])] = -1
+        latest[int(rows[k, OPTION])] = heard[int(rows[k, OPTION])] = -1
+    for k in range(size):
+        if _is_heard(rows[k]):
+            heard[int(rows[k, OPTION])] = k
     for k in range(size):
         option, closed = int(rows[k, OPTION]), not rows[k, OPEN] + rows[k, HELD]
         into = rows[latest[option]]
         if latest[option] < 0 and closed:
             continue  # It matters only as the end of earlier trouble.
-        if latest[option] >= 0 and (
-            into[BIN] == rows[k, BIN] or (closed and not into[OPEN] + into[HELD])
-        ):
+        alike = into[BIN] == rows[k, BIN] or (closed and not into[OPEN] + into[HELD])
+        if latest[option] >= 0 and alike and not (k > heard[option] and _is_heard(into)):
             _join(into, rows[k])
         else:
             _move(rows, k, kept)
@@ -167,6 +174,11 @@ def _tidy(self: Cohorts) -> None:
         else:
             _move(rows, k, k - excess)
     self.counts[SIZE], self.counts[_TIDY_AT] = kept - excess, max(_ROOM, 2 * (kept - excess))
+
+
+@inlined
+def _is_heard(row: Floats) -> bool:
+    return bool(row[ANSWERED] + row[FAILED] > 0)
 
 
 @inlined

@@ -81,7 +81,7 @@ class Filter(NamedTuple):
 
 
 def new_filter(cohorts: Cohorts) -> Filter:
-    d = len(cohorts.scratch)
+    d = len(cohorts.latest)
     return Filter(cohorts, np.zeros((d, _UNFAILED + 1)), np.zeros(d, np.int64))
 
 
