@@ -348,6 +348,20 @@ def test_limits_that_refuse_many_requests_in_a_row_are_not_taken_for_outages(pri
     assert np.mean([row[2] for row in log]) < 0.1
 
 
+def test_a_flood_of_quick_refusals_does_not_pass_for_an_options_usual_share(prior):
+    def refused(seed):
+        def serve(option, t, rng):
+            refuses = option == "a" and t > 0.7 and own.random() < 0.6
+            return (1, 0.02) if refuses or option == "c" else (0, own.lognormvariate(0, 0.8))
+
+        own, agent = random.Random(seed), new_agent(prior)
+        # This refusal shows that failures come early, so later ones are held.
+        agent.observe(agent.choose(["c"], at=T0).id, {"c": 1}, at=T0 + 0.001)
+        return sum(row[2] for row in route(agent, serve, 2, 150))
+
+    assert np.mean([refused(seed) for seed in range(8)]) < 15
+
+
 def rationed(most, seconds):
     """Each option refuses what passes `most` requests in each fixed window of so many `seconds`."""
     taken = Counter()

@@ -101,8 +101,13 @@ def dispersion(options: Floats, option: int) -> float:
 
 
 @inlined
-def failure_share(options: Floats, option: int) -> float:
-    return float((options[option, _FAILURES] + GUESSED) / (options[option, REPORTS] + 1))
+def chance_to_fail(self: Delays, option: int, held: float) -> float:
+    """Apart from the `held` failures, which are to be judged by it.
+
+    Those come early, so it is a share of all requests. Of the reports so far it would be too high.
+    """
+    failures, requests = self.options[option, _FAILURES], self.table[option, REACHED, 0]
+    return float((max(failures - held, 0.0) + GUESSED) / (max(requests - held, 0.0) + 1))
 
 
 @kernel
@@ -118,7 +123,12 @@ def share_later(self: Delays, option: int, first: int) -> float:
 @inlined
 def is_usual(self: Delays, failed: bool) -> bool:
     """The rarer kind of report, such as a timeout or a conversion, may keep times of its own."""
-    return failed == (failure_share(self.options, -1) > 1 / 2)
+    return failed == _mostly_fail(self)
+
+
+@inlined
+def _mostly_fail(self: Delays) -> bool:
+    return bool(2 * self.options[-1, _FAILURES] > self.options[-1, REPORTS])
 
 
 @inlined
@@ -195,7 +205,7 @@ def _summarise(self: Delays) -> None:
     quick = FAILURE if logs[FAILURE, 0] < logs[ANSWER, 0] else ANSWER
     summary[TYPICAL] = math.expm1(logs[1 - quick, 0])
     # Timeouts are slower than answers, but too few to make the latest answers an unfair sample.
-    fair = not logs[quick, 1] or (quick == ANSWER and failure_share(self.options, -1) < 1 / 2)
+    fair = not logs[quick, 1] or (quick == ANSWER and not _mostly_fail(self))
     clear = logs[1 - quick, 0] - logs[quick, 0] > math.log(_CLEARLY)
     summary[SOONER] = quick if clear and not fair else -1
 

@@ -3,7 +3,8 @@
 Trouble takes a share q of an option's requests, all or some, and they hang or they fail. Each
 request has a likelihood ratio of 1 - q + q / p against an option that is well. For a hang, p is the
 chance that it would still be open at its age: it is a censored observation. For a failure that is
-held back, p is the option's share of failures. A request that the trouble spared has 1 - q.
+held back, p is the share of the option's other requests that failed. A request that the trouble
+spared has 1 - q.
 
 Page's CUSUM adds up the logs of these along each option's cohorts, in the order in which they were
 sent. That gives the log-odds of the likeliest start of each kind of trouble.
@@ -29,8 +30,9 @@ from lowloss.agent.evidence.cohorts import (
     Cohorts,
 )
 from lowloss.agent.evidence.delays import (
+    Delays,
+    chance_to_fail,
     dispersion,
-    failure_share,
     outlast,
     share_later,
     surprise,
@@ -53,8 +55,8 @@ _ALL_HANG, _SOME_HANG, _ALL_FAIL, _SOME_FAIL = range(4)
 _KINDS = 4
 # Then the greatest of those so far, the decision and the time at which the trouble began, the
 # requests since then that are open or failed, those not yet overdue, and the latest decision. Last,
-# the requests that have not failed, since the latest that has.
-_PEAK, _BEGAN, _BEGAN_AT, _UNANSWERED, _FAILED, _AWAITED, _LATEST, _UNFAILED = range(4, 12)
+# the requests that have not failed, since the latest that has, and all failures that are held.
+_PEAK, _BEGAN, _BEGAN_AT, _UNANSWERED, _FAILED, _AWAITED, _LATEST, _UNFAILED, _HELD = range(4, 13)
 
 
 class Trouble(NamedTuple):
@@ -82,12 +84,12 @@ class Filter(NamedTuple):
 
 def new_filter(cohorts: Cohorts) -> Filter:
     d = len(cohorts.latest)
-    return Filter(cohorts, np.zeros((d, _UNFAILED + 1)), np.zeros(d, np.int64))
+    return Filter(cohorts, np.zeros((d, _HELD + 1)), np.zeros(d, np.int64))
 
 
 def trouble_of(found: Floats, number: int) -> Trouble:
     """A row of `Filter.found`, before decision `number`."""
-    *logs, peak, began, began_at, unanswered, failed, awaited, latest, _ = found.tolist()
+    *logs, peak, began, began_at, unanswered, failed, awaited, latest, _, _ = found.tolist()
     most = max(logs)
     odds = [math.exp(log - most) for log in logs]
     total = sum(odds)
@@ -111,7 +113,9 @@ def weigh(self: Filter, now: float) -> int:
     rows, size, found = self.cohorts.rows, self.cohorts.counts[SIZE], self.found
     delays, seen = self.cohorts.delays, 0
     for k in range(size):
-        found[int(rows[k, OPTION]), _LATEST] = -1
+        found[int(rows[k, OPTION]), _LATEST], found[int(rows[k, OPTION]), _HELD] = -1, 0
+    for k in range(size):
+        found[int(rows[k, OPTION]), _HELD] += rows[k, HELD]
     for k in range(size):
         option, row = int(rows[k, OPTION]), rows[k]
         own, overdue = found[option], 0.0
@@ -123,7 +127,7 @@ def weigh(self: Filter, now: float) -> int:
             _, chance = outlast(delays.table, option, int(row[BIN]), now - row[SENT], 0.0)
             overdue = surprise(delays.summary, row[UNREPORTED] * chance)
         if overdue or row[HELD] or _likeliest(own) > _START:
-            _step(own, row, overdue, delays.options, option)
+            _step(own, row, overdue, delays, option)
         own[_LATEST] = row[LAST]
     count = 0
     for option in self.troubled[:seen]:
@@ -134,7 +138,7 @@ def weigh(self: Filter, now: float) -> int:
 
 
 @inlined
-def _step(own: Floats, row: Floats, overdue: float, options: Floats, option: int) -> None:
+def _step(own: Floats, row: Floats, overdue: float, delays: Delays, option: int) -> None:
     """Take one cohort into an option's log-odds. Each of its open requests is so `overdue`."""
     before, reported = _likeliest(own), row[ANSWERED] + row[FAILED]
     if before <= _START:
@@ -148,7 +152,7 @@ def _step(own: Floats, row: Floats, overdue: float, options: Floats, option: int
     for kind in range(_KINDS):
         own[kind] = max(own[kind] - ended, _START)
 
-    weight = 1 / dispersion(options, option)
+    weight = 1 / dispersion(delays.options, option)
     own[_ALL_HANG] += -math.inf if reported else weight * row[OPEN] * overdue
     own[_SOME_HANG] += weight * (row[OPEN] * _partly(overdue) + reported * _SPARED)
 
@@ -156,7 +160,7 @@ def _step(own: Floats, row: Floats, overdue: float, options: Floats, option: int
     own[_UNFAILED] += row[OPEN]
     spared, odd = row[ANSWERED], 0.0
     if row[HELD]:
-        odd = -math.log(failure_share(options, option))
+        odd = -math.log(chance_to_fail(delays, option, own[_HELD]))
         spared, own[_UNFAILED] = spared + own[_UNFAILED], 0
     own[_ALL_FAIL] = (_START if spared else own[_ALL_FAIL]) + row[HELD] * odd * (not row[ANSWERED])
     own[_SOME_FAIL] += spared * _SPARED + row[HELD] * _partly(odd)
