@@ -250,6 +250,15 @@ def test_a_new_option_is_warmed_gradually():
     assert share(log, "new", 20) > 0.9
 
 
+def test_a_lost_report_does_not_stop_the_warming():
+    lost = [ll.Outcome(seconds=1000)]
+
+    def serve(option, t, flying, rng):
+        return lost.pop() if option == "new" and lost else took(0.2 if option == "new" else 1, rng)
+
+    assert share(route(new_agent(), serve, 30, 20, adding), "new", 20) > 0.9
+
+
 def test_warming_goes_on_when_reports_come_in_batches():
     agent = new_agent()
     for second in range(12):

@@ -64,6 +64,13 @@ def test_a_hung_option_is_left_in_seconds_and_taken_back_before_anything_expires
     assert agent.summary().expired == 0
 
 
+def test_the_end_of_a_short_hang_is_found_within_seconds(prior):
+    def serve(option, t, rng):
+        return NEVER if option == "a" and 40 <= t < 50 else well(option, t, rng)
+
+    assert share(route(new_agent(prior), serve, 75, 30), "a", 65) > 0.9
+
+
 def test_a_long_hang_is_tried_ever_more_seldom_and_its_end_is_still_found():
     agent = ll.Agent(ll.Choose(2), round_length="1m", expire_after="1h", expired_outcome=1, seed=0)
     agent.record({0: (2, 1000), 1: (50, 1000)}, at=T0)

@@ -64,6 +64,11 @@ class Evidence:
         """Whether the policy takes this evidence, as the default one does."""
         return self._table is not None
 
+    @property
+    def longest_wait(self) -> float:
+        """The time within which nearly all reports come, if that is known."""
+        return (self.timed and self._summary[delays.WAIT] * _MILLISECOND) or np.inf
+
     def sent(self, request: Request) -> None:
         if self._table is None:
             return

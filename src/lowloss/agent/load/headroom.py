@@ -103,11 +103,12 @@ class Headroom(Struct):
         return None
 
     def charges(
-        self, ledger: Ledger, time: int, decision: Decided
+        self, ledger: Ledger, time: int, wait: float, decision: Decided
     ) -> tuple[dict[Option, float], dict[Option, float]]:
         """What load adds to the options' losses at `time`. It notes why in `decision`.
 
-        Also gives the options whose latency is to be overlooked, each with its mean loss.
+        Also gives the options whose latency is to be overlooked, each with its mean loss. Nearly
+        all reports come within `wait`.
         """
         charges, trickled, tallies = {}, {}, ledger.totals.tallies
         for option in self.limited:
@@ -118,7 +119,7 @@ class Headroom(Struct):
         for option, warming in self.warming.items():
             if warming.since is None or warming.is_over(time):
                 continue
-            if charge := warming.charge():
+            if charge := warming.charge(time, wait):
                 charges[option] = max(charges.get(option, 0.0), charge)
                 decision.warming += (option,)
             elif warming.has_its_turn(decision.number):

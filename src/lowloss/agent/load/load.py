@@ -108,4 +108,4 @@ class Load:
         """As `Headroom.charges`."""
         if not (self.headroom.limited or self.headroom.warming):
             return {}, {}
-        return self.headroom.charges(self._ledger, time, decision)
+        return self.headroom.charges(self._ledger, time, self._evidence.longest_wait, decision)

@@ -2,6 +2,9 @@
 
 It may have at most twice as many in flight as it has answered. And since it may be slow only
 because it is cold, it gets a trickle of requests whatever its first answers took.
+
+A report may be lost, so a full window does not hold for ever. As with TCP's timer, one more request
+may go once a report is hardly expected any more, and each further one waits twice as long.
 """
 
 from msgspec import Struct
@@ -28,11 +31,12 @@ class Warming(Struct):
     window: int = 1  # how many may be in flight
     answers: int = 0
     loss: float = 0.0  # their mean
+    latest: int = 0  # when the last request was sent
 
     def sent(self, request: Request) -> None:
         if self.since is None:
             self.since, self.first = request.time, request.number
-        self.flying += 1
+        self.flying, self.latest = self.flying + 1, request.time
         self.most = max(self.most, self.flying)
 
     def closed(self, request: Request, loss: float | None = None, flying: int = 0) -> None:
@@ -47,8 +51,10 @@ class Warming(Struct):
     def is_over(self, time: int) -> bool:
         return self.since is not None and time - self.since > _LENGTH
 
-    def charge(self) -> float:
-        return _PAST_WINDOW if self.flying >= self.window else 0.0
+    def charge(self, time: int, wait: float) -> float:
+        """Nearly all reports come within `wait`."""
+        past = self.flying - self.window
+        return _PAST_WINDOW if past >= 0 and (time - self.latest) * 0.5**past <= wait else 0.0
 
     def has_its_turn(self, number: int) -> bool:
         return (self.answers + self.flying) ** 2 < _TRICKLE * (number - self.first)
