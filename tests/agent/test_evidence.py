@@ -59,6 +59,7 @@ def test_the_odds_of_trouble_are_those_of_its_likeliest_start():
         table.rows[number - 100, cohorts.UNREPORTED] = well if number > 100 else 1
         count = trouble.weigh(weigher, 1e4)
         hung, some = (1e-5 * ratio ** (number - 100) for ratio in (1 / well, 0.7 + 0.3 / well))
+        some /= 1 + 0.01 * some * (some > 0.01)  # All options' reports may be getting lost.
         assert count == (hung > 0.01)
         if count:
             found, odds = trouble.trouble_of(weigher.found[0], number + 1), hung + some + 2e-5

@@ -178,6 +178,20 @@ def test_reports_that_are_often_lost_set_nothing_off(prior):
     assert share(route(new_agent(prior, expired_outcome=None), serve, 100, 30), "a", 0) > 0.9
 
 
+@pytest.mark.parametrize("slower", [1, 10])
+def test_the_other_options_tell_a_loss_of_reports_from_a_partial_hang(prior, slower):
+    def kept(losing):
+        def serve(option, t, rng):
+            outcome, delay = well(option, t, rng)
+            lost = option in losing and t >= 40 and rng.random() < 0.3
+            return NEVER if lost else (outcome, delay * (1 if option == "a" else slower))
+
+        return share(route(new_agent(prior, expired_outcome=None), serve, 80, 30), "a", 40)
+
+    assert kept("abc") > 0.7
+    assert kept("a") < 0.35
+
+
 def test_status_and_explain_say_that_it_has_hung(prior):
     agent = new_agent(prior)
     log = route(agent, hanging, 50, 20)

@@ -66,7 +66,7 @@ class Evidence:
 
     @property
     def longest_wait(self) -> float:
-        """The time within which nearly all reports come, if that is known."""
+        """The time within which nearly all reports come, or infinity if that is not known."""
         return (self.timed and self._summary[delays.WAIT] * _MILLISECOND) or np.inf
 
     def sent(self, request: Request) -> None:

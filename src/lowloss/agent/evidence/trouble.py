@@ -8,6 +8,9 @@ spared has 1 - q.
 
 Page's CUSUM adds up the logs of these along each option's cohorts, in the order in which they were
 sent. That gives the log-odds of the likeliest start of each kind of trouble.
+
+Reports may also begin to get lost for all options alike, which explains one option's open requests
+as well as a partial hang does. The other options' requests decide between the two.
 """
 
 import math
@@ -46,6 +49,9 @@ _SOME = 0.3
 # The chance that each kind begins at any one request. It is below the model's hazard of an outage,
 # since requests that are merely slow would otherwise often move traffic for nothing.
 _HAZARD = 1e-5
+# A loss of reports for all is this likely, beside a partial hang of one. At even odds, traffic
+# would stay longer on an option that really hangs.
+_SHARED = 0.01
 # Smaller odds of trouble than these count as none.
 _NEGLIGIBLE = 0.01
 
@@ -131,6 +137,10 @@ def weigh(self: Filter, now: float) -> int:
         own[_LATEST] = row[LAST]
     count = 0
     for option in self.troubled[:seen]:
+        if found[option, _SOME_HANG] > math.log(_NEGLIGIBLE):
+            # The odds are against no trouble and a shared loss together.
+            shared = math.log(_SHARED) + _lost_elsewhere(self, option, now)
+            found[option, _SOME_HANG] = -np.logaddexp(-found[option, _SOME_HANG], shared)
         if _likeliest(found[option]) > math.log(_NEGLIGIBLE):
             self.troubled[count], count = option, count + 1
             found[option, _AWAITED] = _awaited(self.cohorts, option, now)
@@ -154,7 +164,7 @@ def _step(own: Floats, row: Floats, overdue: float, delays: Delays, option: int)
 
     weight = 1 / dispersion(delays.options, option)
     own[_ALL_HANG] += -math.inf if reported else weight * row[OPEN] * overdue
-    own[_SOME_HANG] += weight * (row[OPEN] * _partly(overdue) + reported * _SPARED)
+    own[_SOME_HANG] += weight * _some_hang(row, overdue)
 
     # An open request has had time to fail only if a later one has failed.
     own[_UNFAILED] += row[OPEN]
@@ -168,6 +178,29 @@ def _step(own: Floats, row: Floats, overdue: float, delays: Delays, option: int)
     own[_PEAK] = max(own[_PEAK], _likeliest(own))
     own[_UNANSWERED] += row[OPEN]
     own[_FAILED] += row[HELD]
+
+
+@kernel
+def _lost_elsewhere(self: Filter, option: int, now: float) -> float:
+    """The log-likelihood ratio that the others too have lost reports since its trouble began.
+
+    An option that was little used would soon take its lost reports for usual. So its open requests
+    are judged by the reports that did come. One that hangs altogether tells nothing.
+    """
+    delays, found, nats = self.cohorts.delays, self.found, 0.0
+    for k in range(self.cohorts.counts[SIZE]):
+        row = self.cohorts.rows[k]
+        other = int(row[OPTION])
+        if other != option and row[LAST] > found[option, _BEGAN] and found[other, _ALL_HANG] < 0:
+            overdue = surprise(delays.summary, _still_to_come(delays, row, now))
+            nats += _some_hang(row, overdue) / dispersion(delays.options, other)
+    return nats
+
+
+@inlined
+def _some_hang(row: Floats, overdue: float) -> float:
+    """A cohort's log-likelihood ratio of a partial hang."""
+    return float(row[OPEN] * _partly(overdue) + (row[ANSWERED] + row[FAILED]) * _SPARED)
 
 
 @inlined
@@ -187,6 +220,12 @@ def _awaited(cohorts: Cohorts, option: int, now: float) -> float:
     for k in range(cohorts.counts[SIZE]):
         row = cohorts.rows[k]
         if row[OPTION] == option and row[OPEN]:
-            place, _ = outlast(cohorts.delays.table, option, int(row[BIN]), now - row[SENT], 0.0)
-            awaited += row[OPEN] * share_later(cohorts.delays, option, place)
+            awaited += row[OPEN] * _still_to_come(cohorts.delays, row, now)
     return awaited
+
+
+@inlined
+def _still_to_come(delays: Delays, row: Floats, now: float) -> float:
+    """The share of an option's reports that take longer than this cohort has."""
+    place, _ = outlast(delays.table, int(row[OPTION]), int(row[BIN]), now - row[SENT], 0.0)
+    return share_later(delays, int(row[OPTION]), place)
