@@ -24,12 +24,13 @@ class Headroom(Struct):
     lacking: float = 0.0  # how many options an offer has lately lacked
 
     def note_outages(self, event: Decided) -> None:
-        """An option that seems down or in trouble is taken for cold, once for each new failure."""
+        """An option that seems down is taken for cold, once for each new failure."""
         for option in event.down + event.overdue:
             if (capacity := self.capacities.get(option)) is not None:
                 capacity.down = event.number
                 # With context it may be down for one segment only, while others keep it warm.
-                if capacity.failed >= (capacity.latest if event.context else 0):
+                anew = capacity.failed >= (capacity.latest if event.context else 0)
+                if anew and option in event.down:
                     capacity.failed = -1
                     self.warm([option], event.number)
 
