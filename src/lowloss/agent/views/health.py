@@ -83,7 +83,8 @@ class Health:
     def _has_fallen(self, option: Option) -> bool:
         tally = self._state.totals.tallies[option]
         earned = tally.observations - tally.losses(self._state.settings.units) - _LUCKY
-        return (1 - self._usual.get(option, 0.0)) * tally.observations < _LEFT * earned
+        requests = tally.observations + tally.open  # Successes may be reported first.
+        return bool((1 - self._usual.get(option, 0.0)) * requests < _LEFT * earned)
 
     def _of_trouble(self, trouble: Trouble) -> str:
         age = self._state.evidence.age(trouble, self._time)
