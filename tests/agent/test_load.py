@@ -383,3 +383,16 @@ def test_a_latency_with_no_unit_is_not_guessed(tmp_path):
     history = write_log(tmp_path / "log.csv", "time,provider,status,latency,cost")
     assert any("'latency' has no unit" in note for note in history.notes)
     assert new_agent(history=history).summary()["a"].expected_seconds is None
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_an_outage_of_options_that_often_fail_leaves_no_limit(seed):
+    rng = np.random.default_rng(seed)
+    d = int(rng.integers(2, 7))
+    m, rates, gap = int(rng.choice([1, d - 1])), rng.uniform(0.1, 0.5, d), rng.choice([0.1, 0.02])
+    agent, start, now = ll.Agent(ll.Choose(d, m), seed=seed), rng.integers(200, 1000), 1.8e9
+    for k in range(start + 800):
+        decision, out = agent.choose(at=(now := now + rng.exponential(gap))), 0 < k - start < 400
+        outcomes = {option: out or rng.random() < rates[option] for option in decision.options}
+        agent.observe(decision.id, outcomes, at=now)
+    assert not any("failing more" in (row.note or "") for row in agent.summary().values())

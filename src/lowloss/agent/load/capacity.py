@@ -201,13 +201,20 @@ class Capacity(Struct):
                 self.waiting += run
                 continue
             # A rate limit makes room again within its span.
-            outage = self.down > first.number and last.sent - first.sent > _SHORT
+            outage = last.sent - first.sent > _SHORT and self._was_down(run)
             for failure in run[:1] if outage else run:
                 if not failure.retry:
                     onset = failure is first and first.sent >= self.calm_since
                     self._count(failure.load, 1.0, 1.0 - onset, failure.sent)
             self.calm_since, self.losses = max(self.calm_since, last.heard), self.losses + len(run)
         self.put_off = len(self.waiting) // _MOST_SORTED
+
+    def _was_down(self, run: list[Failure]) -> bool:
+        """The model may take an outage for a change of level, so an unlikely run counts too."""
+        if self.down > run[0].number or self.rises:
+            return self.down > run[0].number
+        outcomes, losses, *_ = map(sum, zip(_EMPTY, *self.counts[0].values(), strict=True))
+        return len(run) * math.log((outcomes + len(self.clean) + 2) / (losses + 1)) > ALONE
 
     def _rates(self, time: int) -> tuple[float, float, float]:
         """`rates`, with one more request at `time`."""
