@@ -43,6 +43,11 @@ def only_moving(_):
     return whole[:, bank.moves(whole) > 0].copy()
 
 
+def without_swings(_):
+    whole = bank.new_bank()
+    return whole[:, whole[bank.SPREAD] < bank.SIZES[-1]].copy()
+
+
 WITHOUT = {
     "nothing": {},
     "dispersion": {"models.noise._LEAST_NOISE": 1e6},
@@ -50,6 +55,7 @@ WITHOUT = {
     "still filters": {"models.filters.new_bank": only_moving},
     "drift": bank_with(bank.LEVEL_TIME, np.inf),
     "wander": bank_with(bank.WANDER, 1e-6),
+    "swings": {"models.filters.new_bank": without_swings},
     "tide": bank_with(bank.TIDE, 1e-6),
     "own weights": {"models.weights._UNLIKE": 1e-9},
     "spikes": {"models.filters._MOST_SURPRISE": 1e300},
@@ -83,7 +89,8 @@ def play(player, losses, due, arrivals, as_counts, awaits, key, everything, chos
                     if sums[1, i]:
                         player.seen[size], player.counts[size] = i, sums[1, i]
                         player.losses[size] = min(sums[0, i] / sums[1, i], 1.0)
-                        sums[0, i], sums[1, i], player.tries[AWAITED, i], size = 0, 0, 0, size + 1
+                        player.tries[AWAITED, i] = max(player.tries[AWAITED, i] - 1, 0)
+                        sums[0, i], sums[1, i], size = 0, 0, size + 1
                 player.observe(0 if as_counts else heard - 1, everything, size, size)
         player.choose(key, 0, t, 0 if as_counts else heard, everything)
         chosen[t] = player.seen[0]

@@ -185,3 +185,20 @@ def test_only_a_variant_that_stops_converting_is_shown_as_down(seed):
     assert (rows["a"].down, rows["b"].down) == (False, True)
     assert "earned nothing" in rows["b"].note
     assert "failed" not in agent.explain(agent.choose().id)
+
+
+@pytest.mark.parametrize("checked", [False, True], ids=["", "with health checks"])
+@pytest.mark.parametrize("lag", [200, 1000])
+def test_a_dead_option_is_left_however_many_requests_are_in_flight(lag, checked):
+    agent, rng = ll.Agent(ll.Choose(["a", "b"]), seed=0, probabilities=False), random.Random(0)
+    reports, tries = [], 0
+    for k in range(10_000):
+        rates, decision = {"a": 0.02 if k < 4000 else 1, "b": 0.2}, agent.choose()
+        (option,) = decision.options
+        reports.append((decision.id, {option: rng.random() < rates[option]}))
+        tries += option == "a" and k > 4000 + lag
+        if k >= lag:
+            agent.observe(*reports[k - lag])
+        if checked and k % 500 == 0:
+            agent.record({name: rng.random() < rate for name, rate in rates.items()})
+    assert tries < 300  # With prompt reports it is about 60.

@@ -26,9 +26,9 @@ def new_agent(prior, **settings):
     return ll.Agent(ll.Choose(list(RATES)), prior, **usual | {"probabilities": False} | settings)
 
 
-def route(agent, serve, seconds, pace, reopen=lambda agent, t: agent):
+def route(agent, serve, seconds, pace, reopen=lambda agent, t: agent, seed=1):
     """Rows of (time, option, outcome, decision). `serve` gives an outcome and its delay."""
-    rng, t, reports, log = random.Random(1), 0.0, [], []
+    rng, t, reports, log = random.Random(seed), 0.0, [], []
     while (t := t + rng.expovariate(pace)) < seconds:
         while reports and reports[0][0] <= t:
             at, id, outcomes = heapq.heappop(reports)
@@ -186,7 +186,9 @@ def test_the_other_options_tell_a_loss_of_reports_from_a_partial_hang(prior, slo
             lost = option in losing and t >= 40 and rng.random() < 0.3
             return NEVER if lost else (outcome, delay * (1 if option == "a" else slower))
 
-        return share(route(new_agent(prior, expired_outcome=None), serve, 80, 30), "a", 40)
+        agents = [new_agent(prior, expired_outcome=None) for _ in range(8)]
+        logs = [route(agent, serve, 80, 30, seed=seed) for seed, agent in enumerate(agents)]
+        return np.mean([share(log, "a", 40) for log in logs])
 
     assert kept("abc") > 0.7
     assert kept("a") < 0.35

@@ -440,3 +440,16 @@ def test_an_option_that_has_always_failed_is_not_tried_again_and_again(sees_all)
             agent.observe(decision.id, {option: rng.random() < rates[option] for option in seen})
             tries += decision.options == (0,)
         assert tries <= 20  # Each of the four zones tries it two or three times.
+
+
+def test_doubt_that_grows_in_a_long_outage_draws_no_traffic():
+    for seed in range(4):
+        agent, rng, tries = ll.Agent(ll.Choose(2), seed=seed), np.random.default_rng(seed), 0
+        reports = []
+        for k in range(2000):
+            decision = agent.choose(context={"zone": str(rng.integers(3)), "size": rng.random()})
+            reports.append((decision.id, {0: k > 28, 1: rng.random() < 0.3}))
+            tries += k > 200 and decision.options == (0,)
+            if k >= 50:
+                agent.observe(*reports[k - 50])
+        assert tries < 180

@@ -60,7 +60,8 @@ def test_an_option_that_has_outages_costs_more_the_longer_unseen_and_the_more_in
     calm, busy = scores_of(forecast).centres, scores_of(forecast, 10).centres
     assert calm[0] < calm[1] < calm[2]
     assert busy[0] == pytest.approx(calm[0])
-    assert busy[1] - calm[1] == pytest.approx(0.001 * 5 * np.log(1 + 30 / 5))
+    odds = 0.001 * np.array([0.5, 0.5 + 5 * np.log(1 + 30 / 5)])
+    assert [calm[1], busy[1]] == pytest.approx(calm[0] + odds / (1 + odds))
 
 
 def test_the_decision_that_the_manual_works_through():

@@ -86,7 +86,7 @@ class ScoreDraws(NamedTuple):
         lower = _OPTIMISM * math.log1p(worth) * forecast.doubt[i] / math.sqrt(known)
         optimism = min(_lowered(forecast.usual[i], lower), _STEEPEST * lower)
         bonus = optimism + self.earned(i, awaited)
-        return self.base[i] - bonus + _penalty(forecast, i, awaited), optimism
+        return self.base[i] - bonus + _penalty(forecast, i, awaited, optimism), optimism
 
     def earned(self, i: int, awaited: float) -> float:
         return float(self.credit[0] * self.forecast.idle[i] / (1 + awaited))
@@ -171,7 +171,8 @@ def _prepare(
         scores.base[i] = forecast.usual[i]
         if forecast.onset[i]:
             unseen = _WARY * span_of(forecast.idle[i], forecast.youngest[0])
-            scores.base[i] += forecast.onset[i] * (unseen + in_flight)
+            odds = forecast.onset[i] * (unseen + in_flight)
+            scores.base[i] += odds / (1 + odds)
         scores.awaited[i] = evidence[OPEN_AWAITED, i] if evidence[OPEN_DOWN, i] else awaited[i]
         scores.centres[i], optimism = scores.terms(i, scores.awaited[i])
         scores.widths[i] = _JITTER * optimism
@@ -196,19 +197,25 @@ def _at_stake(forecast: Forecast, prices: Floats) -> float:
 
 
 @inlined
-def _penalty(forecast: Forecast, i: int, awaited: float) -> float:
+def _penalty(forecast: Forecast, i: int, awaited: float, optimism: float) -> float:
     """What an outage that may be going on counts against option i.
 
     One try can end a long wait. So what counts is not the risk, but how fast waiting would lower
     it: this is Whittle's index (Liu and Zhao, 2010). An option that stays down is tried at growing
     intervals. The more tries it would take to find out, the nearer this comes to the whole risk.
+
+    A try in an outage tells nothing of the level, so the option's `optimism` is at risk too.
     """
-    down, worse = forecast.down[i], forecast.down_loss[i] - forecast.usual[i]
+    down, worse = forecast.down[i], forecast.down_loss[i] - forecast.usual[i] + optimism
     if down * worse <= 0:
         return 0.0
     noise = max(forecast.noise[i] ** 2, _variance_if_down(forecast, i))
-    tries = _CONFIRMING * (1 + awaited + noise / worse**2)
-    recovered = max(1 - down - forecast.idle[i] * down * forecast.recovery[i], 0.0)
+    tries = _CONFIRMING * (1 + noise / worse**2) * (1 + awaited)
+    # A try may find it up because it was never down, or because of the wait. The awaited tries
+    # share that wait, so they are spaced as they would be if reports came at once.
+    faded = min(forecast.idle[i] * forecast.recovery[i], 1 - 1e-9)
+    never = max(1 - down / (1 - faded), 0.0)
+    recovered = never + max(1 - down - faded * down - never, 0.0) / (1 + awaited)
     return float(worse * down * tries / (recovered / forecast.recovery[i] + tries))
 
 
