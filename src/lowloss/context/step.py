@@ -92,6 +92,9 @@ def learn(self: Corrector, number: int, seen: Ints, losses: Floats) -> bool:
     """After `forecast`: learn decision `number`'s losses. Returns whether any is `local`."""
     work, base, local, size = self.work, self.base, False, 0
     self.reports[0] += 1
+    best = 1.0
+    for calm in work.calm:
+        best = min(best, calm)
     segments.find(self.segments, self.request, True)
     forest.begin(self.forest, self.request)
     for k, i in enumerate(seen):
@@ -100,11 +103,13 @@ def learn(self: Corrector, number: int, seen: Ints, losses: Floats) -> bool:
         loss, calm = losses[k], max(work.calm[i], rarest)
         here = everywhere = 0.0  # the chances that it is an outage's
         if 2 * loss >= 1 + calm:  # It is nearer to a total failure than to the forecast.
-            # An outage is to blame only for the failures that would not have come anyway.
-            added = base.down[i] * max(base.down_loss[i] - calm, 0.0)
-            otherwise = calm + added
+            down = base.down[i] * base.down_loss[i]
+            otherwise = down + (1 - base.down[i]) * calm
             here = segments.weigh_failure(self.segments, i, number, otherwise)
-            everywhere = (1 - here) * added / otherwise
+            # Where the option mostly fails anyway, the model cannot tell an outage from its level.
+            # If context waited for that outage to end, it would stay in doubt for ever.
+            if 2 * calm < 1 + best:
+                everywhere = (1 - here) * down / otherwise
         else:
             segments.end_outages(self.segments, i, number)
         work.local[k] = here > 0.5

@@ -192,7 +192,8 @@ class Learner:
                 ranks = self._ranks(chosen, outcomes, played, count)
             if not self.timeline.add(round, number, ranks, seen, losses, sizes, lacking):
                 return False
-            self._no_longer_await(number, played)
+            for k in range(count):
+                self._tries[AWAITED, self._seen[k]] = 0
             if not self.stateful:
                 return True
         return self._observe(round, self.offer, played, count)
@@ -317,12 +318,6 @@ class Learner:
         actions, d = self.setting.actions._start(), len(self.options)
         examples = np.zeros(d), self.offer, new_rng(), np.zeros(d, np.int64)
         return partial(bind(type(actions).minimize, actions, *examples), actions)
-
-    def _no_longer_await(self, number: int, played: int) -> None:
-        """No more are awaited than there were decisions since, so lost reports do not add up."""
-        tries = self._tries
-        for i in self._seen[:played]:
-            tries[AWAITED, i] = max(min(tries[AWAITED, i], tries[LATEST, i] - number) - 1, 0)
 
     def _set_counts(self, counts: Mapping[Option, int], size: int) -> None:
         self._counted = bool(counts)

@@ -63,8 +63,8 @@ class Request:
 
 
 # The rows of `Turn.tries`, which has a column for each option and a last one for all. LATEST is how
-# many decisions had been made when it was last chosen, or 0. AWAITED is how many of its tries have
-# no outcome yet, less those that are clearly lost.
+# many decisions had been made when it was last chosen, or 0. AWAITED is how often it was chosen
+# since its last outcome was learned.
 LATEST, AWAITED = range(2)
 
 
