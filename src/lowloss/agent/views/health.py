@@ -16,8 +16,8 @@ from lowloss.base.units import Units
 # run must be all but impossible at the best forecast too.
 _UNLIKELY, _UNLIKELY_FOR_THE_BEST = 1e-3, 1e-9
 # The model may also take an outage for a fall of the level, above all where successes are rare. So
-# an option seems down if it is expected to earn under this share of what it has earned on average.
-# So many of its successes are left out of that, as they may have been luck.
+# an option seems down if it is expected to earn under this share of both what the best option
+# does and its own average. So many of its successes are left out of that, as they may be luck.
 _LEFT, _LUCKY = 0.1, 5
 # An estimate needs a reason if it lies this share of the range above the option's own mean.
 _SURPRISING = 0.1
@@ -84,7 +84,8 @@ class Health:
         tally = self._state.totals.tallies[option]
         earned = tally.observations - tally.losses(self._state.settings.units) - _LUCKY
         requests = tally.observations + tally.open  # Successes may be reported first.
-        return bool((1 - self._usual.get(option, 0.0)) * requests < _LEFT * earned)
+        left = (1 - self._usual.get(option, 0.0)) / _LEFT
+        return bool(left * requests < earned and left < 1 - self._best)
 
     def _of_trouble(self, trouble: Trouble) -> str:
         age = self._state.evidence.age(trouble, self._time)
