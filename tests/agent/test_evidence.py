@@ -187,18 +187,30 @@ def test_only_a_variant_that_stops_converting_is_shown_as_down(seed):
     assert "failed" not in agent.explain(agent.choose().id)
 
 
-@pytest.mark.parametrize("checked", [False, True], ids=["", "with health checks"])
+@pytest.mark.parametrize("also", ["nothing", "health checks", "a change", "scatter", "quick ones"])
 @pytest.mark.parametrize("lag", [200, 1000])
-def test_a_dead_option_is_left_however_many_requests_are_in_flight(lag, checked):
+def test_a_dead_option_is_left_however_many_requests_are_in_flight(lag, also):
     agent, rng = ll.Agent(ll.Choose(["a", "b"]), seed=0, probabilities=False), random.Random(0)
     reports, tries = [], 0
     for k in range(10_000):
         rates, decision = {"a": 0.02 if k < 4000 else 1, "b": 0.2}, agent.choose()
         (option,) = decision.options
-        reports.append((decision.id, {option: rng.random() < rates[option]}))
+        delay = lag * {"scatter": rng.uniform(0.5, 1), "quick ones": k % 100 > 0}.get(also, 1)
+        heapq.heappush(reports, (k + delay, decision.id, {option: rng.random() < rates[option]}))
         tries += option == "a" and k > 4000 + lag
-        if k >= lag:
-            agent.observe(*reports[k - lag])
-        if checked and k % 500 == 0:
+        while reports and reports[0][0] <= k:
+            agent.observe(*heapq.heappop(reports)[1:])
+        if also == "a change" and k == 2500:
+            agent.configure(policy=ll.Tracking(recheck=0.002))
+        if also == "health checks" and k % 500 == 0:
             agent.record({name: rng.random() < rate for name, rate in rates.items()})
     assert tries < 300  # With prompt reports it is about 60.
+
+
+def test_variants_that_all_convert_far_less_than_before_are_not_down():
+    agent, rng = ll.Agent(ll.Choose(["a", "b"]), rewards=True, seed=0), random.Random(0)
+    for k in range(6000):
+        decision = agent.choose(["ab"[k % 2]])
+        agent.observe(decision.id, {"ab"[k % 2]: rng.random() < (0.2 if k < 3000 else 0.01)})
+        if k > 4000 and k % 100 == 0:
+            assert not all(row.down for row in agent.summary().values())

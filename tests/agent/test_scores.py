@@ -78,3 +78,9 @@ def test_explaining_changes_no_choice():
 def test_a_policy_that_samples_shows_no_scores(prior, policy):
     agent = new_agent(None, 1, prior, policy)
     assert "Scores" not in agent.explain(agent.choose().id)
+
+
+def test_only_options_that_were_on_offer_are_scored():
+    agent = new_agent(None, 1, ll.Levels())
+    agent.record({option: (1000 * mean, 1000) for option, mean in MEANS.items()})
+    assert "ohio" not in scores_in(agent.explain(agent.choose(["london", "tokyo"]).id))

@@ -161,9 +161,12 @@ def _prepare(
 ) -> None:
     forecast, d = scores.forecast, len(prices)
     scores.credit[0] = recheck * _at_stake(forecast, prices)
-    flying = 0
+    flying = 0.0
     for i in range(d):
-        flying += awaited[i]
+        # The tries since its last outcome count even before any delay is known, unless they hang.
+        latest = 0 if evidence[OPEN_DOWN, i] else awaited[i]
+        scores.awaited[i] = max(evidence[OPEN_AWAITED, i], latest)
+        flying += max(evidence[OPEN_AWAITED, i], awaited[i])
     # An outage takes those in flight too, before its first report is back.
     in_flight = span_of(1.0 + flying, forecast.youngest[0]) - 1
     for i in range(d):
@@ -173,7 +176,6 @@ def _prepare(
             unseen = _WARY * span_of(forecast.idle[i], forecast.youngest[0])
             odds = forecast.onset[i] * (unseen + in_flight)
             scores.base[i] += odds / (1 + odds)
-        scores.awaited[i] = evidence[OPEN_AWAITED, i] if evidence[OPEN_DOWN, i] else awaited[i]
         scores.centres[i], optimism = scores.terms(i, scores.awaited[i])
         scores.widths[i] = _JITTER * optimism
 

@@ -119,10 +119,11 @@ class Pipeline:
         return self._shares.bend(policy, offer, decision) if self._shares else policy(offer, 0)
 
     def scores(
-        self, decision: Decided, time: int, without: Iterable[Option]
+        self, decision: Decided, offer: Mask, time: int, without: list[Option]
     ) -> dict[Option, Score]:
         """As `Learner.scores`, for `decision`. Nothing changes."""
-        self._present(decision, self.gates.active, time)
+        self._present(decision, offer, time)
+        self._evidence.overlook(without)
         return self._learner.scores(decision.round, without)
 
     def probes(self, decision: Decided, offer: Mask, time: int, count: int) -> tuple[Option, ...]:

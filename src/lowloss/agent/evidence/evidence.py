@@ -12,6 +12,7 @@ Ages are times if the agent has a clock or an objective, or is given times, and 
 decisions.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from lowloss.base.checks import Option
 from lowloss.compiled.jit import bind_to
 from lowloss.context.prior import arrays_from_data, arrays_to_data
 from lowloss.engine.learner import Learner
+from lowloss.models.forecast import OPEN_AWAITED
 from lowloss.priors.base import OUTLOOK
 from lowloss.store.events import OPEN
 
@@ -148,15 +150,22 @@ class Evidence:
         if self._table is None or not self._counts[cohorts.SIZE]:
             return {}
         units, outcome = self._ledger.settings.units, self._outcome
-        for i in self._filter.troubled[: self._weigh(self._now(time))]:
+        troubled = self._filter.troubled[: self._weigh(self._now(time))]
+        pending[OPEN_AWAITED], self._presented = self._filter.awaited, True
+        for i in troubled:
             found = trouble.trouble_of(self._filter.found[i], self._ledger.totals.number)
-            troubles[self._options[i]], self._presented = found, True
+            troubles[self._options[i]] = found
             loss = units.to_loss(outcome) if found.hangs and outcome is not None else 1.0
             # Trouble is expected to go on for about as long as it has lasted.
             recovery = 1 / (found.span + found.idle)
             down = found.chance * found.span * recovery
-            pending[:, i] = down, found.share, loss, recovery, found.idle, found.awaited
+            pending[:OPEN_AWAITED, i] = down, found.share, loss, recovery, found.idle
         return troubles
+
+    def overlook(self, options: Iterable[Option]) -> None:
+        """Until the next `present`, await one request fewer of each of these."""
+        for i in [self._index[option] for option in options if option in self._index]:
+            self._pending[OPEN_AWAITED, i] = max(self._pending[OPEN_AWAITED, i] - 1, 0)
 
     def age(self, found: Trouble, time: int) -> int | None:
         """How long ago a trouble began, if ages are times."""

@@ -60,9 +60,9 @@ _START, _SPARED = math.log(_HAZARD), math.log(1 - _SOME)
 _ALL_HANG, _SOME_HANG, _ALL_FAIL, _SOME_FAIL = range(4)
 _KINDS = 4
 # Then the greatest of those so far, the decision and the time at which the trouble began, the
-# requests since then that are open or failed, those not yet overdue, and the latest decision. Last,
+# requests since then that are open or failed, and the latest decision. Last,
 # the requests that have not failed, since the latest that has, and all failures that are held.
-_PEAK, _BEGAN, _BEGAN_AT, _UNANSWERED, _FAILED, _AWAITED, _LATEST, _UNFAILED, _HELD = range(4, 13)
+_PEAK, _BEGAN, _BEGAN_AT, _UNANSWERED, _FAILED, _LATEST, _UNFAILED, _HELD = range(4, 12)
 
 
 class Trouble(NamedTuple):
@@ -74,7 +74,6 @@ class Trouble(NamedTuple):
     hangs: bool  # whether they hang, rather than fail
     requests: int  # that hang or have failed
     began: float  # when the first of those was sent
-    awaited: float  # open requests that are not yet overdue
     span: float  # the decisions from that one to the latest
     idle: float  # the decisions since the latest
 
@@ -86,16 +85,17 @@ class Filter(NamedTuple):
     cohorts: Cohorts
     found: Floats  # by option
     troubled: Ints
+    awaited: Floats  # by option: its open requests that are not yet overdue
 
 
 def new_filter(cohorts: Cohorts) -> Filter:
     d = len(cohorts.latest)
-    return Filter(cohorts, np.zeros((d, _HELD + 1)), np.zeros(d, np.int64))
+    return Filter(cohorts, np.zeros((d, _HELD + 1)), np.zeros(d, np.int64), np.zeros(d))
 
 
 def trouble_of(found: Floats, number: int) -> Trouble:
     """A row of `Filter.found`, before decision `number`."""
-    *logs, peak, began, began_at, unanswered, failed, awaited, latest, _, _ = found.tolist()
+    *logs, peak, began, began_at, unanswered, failed, latest, _, _ = found.tolist()
     most = max(logs)
     odds = [math.exp(log - most) for log in logs]
     total = sum(odds)
@@ -107,7 +107,6 @@ def trouble_of(found: Floats, number: int) -> Trouble:
         hangs,
         int(unanswered if hangs else failed),
         began_at,
-        awaited,
         latest - began + 1,
         number - latest - 1,
     )
@@ -115,9 +114,11 @@ def trouble_of(found: Floats, number: int) -> Trouble:
 
 @kernel
 def weigh(self: Filter, now: float) -> int:
-    """Fill `found`, and return how many options are `troubled`. The cohorts do not change."""
+    """Fill `found` and `awaited`, and return how many are `troubled`. No cohort changes."""
     rows, size, found = self.cohorts.rows, self.cohorts.counts[SIZE], self.found
     delays, seen = self.cohorts.delays, 0
+    for option in range(len(found)):
+        self.awaited[option] = 0
     for k in range(size):
         found[int(rows[k, OPTION]), _LATEST], found[int(rows[k, OPTION]), _HELD] = -1, 0
     for k in range(size):
@@ -130,8 +131,9 @@ def weigh(self: Filter, now: float) -> int:
             for kind in range(_KINDS):
                 own[kind] = _START
         if row[OPEN]:
-            _, chance = outlast(delays.table, option, int(row[BIN]), now - row[SENT], 0.0)
+            place, chance = outlast(delays.table, option, int(row[BIN]), now - row[SENT], 0.0)
             overdue = surprise(delays.summary, row[UNREPORTED] * chance)
+            self.awaited[option] += row[OPEN] * share_later(delays, option, place)
         if overdue or row[HELD] or _likeliest(own) > _START:
             _step(own, row, overdue, delays, option)
         own[_LATEST] = row[LAST]
@@ -143,7 +145,6 @@ def weigh(self: Filter, now: float) -> int:
             found[option, _SOME_HANG] = -np.logaddexp(-found[option, _SOME_HANG], shared)
         if _likeliest(found[option]) > math.log(_NEGLIGIBLE):
             self.troubled[count], count = option, count + 1
-            found[option, _AWAITED] = _awaited(self.cohorts, option, now)
     return count
 
 
@@ -212,16 +213,6 @@ def _partly(nats: float) -> float:
 @inlined
 def _likeliest(own: Floats) -> float:
     return float(max(own[_ALL_HANG], own[_SOME_HANG], own[_ALL_FAIL], own[_SOME_FAIL]))
-
-
-@kernel
-def _awaited(cohorts: Cohorts, option: int, now: float) -> float:
-    awaited = 0.0
-    for k in range(cohorts.counts[SIZE]):
-        row = cohorts.rows[k]
-        if row[OPTION] == option and row[OPEN]:
-            awaited += row[OPEN] * _still_to_come(cohorts.delays, row, now)
-    return awaited
 
 
 @inlined

@@ -1,6 +1,7 @@
 """The default explorer's scores, term by term, in the user's units."""
 
 from collections.abc import Iterable, Iterator
+from itertools import compress
 
 from lowloss.agent.ledger.requests import Request
 from lowloss.agent.state import AgentState
@@ -9,6 +10,7 @@ from lowloss.base.text import decimals, fixed, printable
 from lowloss.base.units import Units
 from lowloss.policies.explorer import Score
 from lowloss.store.events import OPEN, Decided
+from lowloss.store.laws import unpack_law
 
 
 def about_scores(
@@ -23,8 +25,12 @@ def about_scores(
     round = event.round if awaited and event.number == number - 1 else state.round_at(time)
     again = Decided(number=number, id="", round=round)
     again.context, again.costs, again.units = event.context, event.costs, event.units
-    scores = state.pipeline.scores(again, time, awaited)
-    if scored := {option: scores[option] for option in shown if option in scores}:
+    then, index = state.record.options_of(event), state.learner.index
+    offered = {o for o in compress(then, unpack_law(event.law, len(then))[2]) if o in index}
+    if not offered:
+        return
+    scores = state.pipeline.scores(again, state.learner.mask(offered), time, awaited)
+    if scored := {option: scores[option] for option in shown if option in scores.keys() & offered}:
         better = "more" if units.rewards else "less"
         yield f"Scores for such a request now, where {better} is better:"
         for option, score in sorted(scored.items(), key=lambda pair: pair[1].total):
