@@ -43,11 +43,6 @@ def only_moving(_):
     return whole[:, bank.moves(whole) > 0].copy()
 
 
-def without_swings(_):
-    whole = bank.new_bank()
-    return whole[:, whole[bank.SPREAD] < bank.SIZES[-1]].copy()
-
-
 WITHOUT = {
     "nothing": {},
     "dispersion": {"models.noise._LEAST_NOISE": 1e6},
@@ -55,7 +50,6 @@ WITHOUT = {
     "still filters": {"models.filters.new_bank": only_moving},
     "drift": bank_with(bank.LEVEL_TIME, np.inf),
     "wander": bank_with(bank.WANDER, 1e-6),
-    "swings": {"models.filters.new_bank": without_swings},
     "tide": bank_with(bank.TIDE, 1e-6),
     "own weights": {"models.weights._UNLIKE": 1e-9},
     "spikes": {"models.filters._MOST_SURPRISE": 1e300},
