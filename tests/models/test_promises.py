@@ -301,3 +301,15 @@ def test_an_option_that_loses_exactly_nothing_does_not_drag_the_others_down():
         agent.record({"some": 0.3} if t < 3 or t % 50 == 0 else {"none": 0})
     assert agent.summary()["some"].estimate > 0.1
     assert agent.summary()["none"].estimate < 0.001
+
+
+def test_failures_that_follow_a_history_of_smooth_averages_become_the_usual_noise():
+    rates, estimates = np.array([0.02, 0.2, 0.5]), []
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        history = ll.LossTable((rates + rng.normal(0, 0.02, (400, 3))).clip(0, 1), range(3))
+        agent = ll.Agent(ll.Choose(3), history=history, seed=seed)
+        for k in range(900):
+            agent.record({k % 3: rng.random() < rates[k % 3]})
+        estimates.append([row.estimate for row in agent.summary().values()])
+    assert np.abs(estimates - rates).mean() < 0.06
