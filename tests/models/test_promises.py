@@ -304,12 +304,8 @@ def test_an_option_that_loses_exactly_nothing_does_not_drag_the_others_down():
 
 
 def test_failures_that_follow_a_history_of_smooth_averages_become_the_usual_noise():
-    rates, estimates = np.array([0.02, 0.2, 0.5]), []
-    for seed in range(5):
-        rng = np.random.default_rng(seed)
-        history = ll.LossTable((rates + rng.normal(0, 0.02, (400, 3))).clip(0, 1), range(3))
-        agent = ll.Agent(ll.Choose(3), history=history, seed=seed)
-        for k in range(900):
-            agent.record({k % 3: rng.random() < rates[k % 3]})
-        estimates.append([row.estimate for row in agent.summary().values()])
-    assert np.abs(estimates - rates).mean() < 0.06
+    rates, rng = np.array([0.02, 0.2, 0.5]), np.random.default_rng(0)
+    smooth = (rates + rng.normal(0, 0.02, (100, 3))).clip(0, 1)
+    history = ll.LossTable(np.vstack([smooth, rng.random((1000, 3)) < rates]), range(3))
+    ll.fit_prior(history)._start((0, 1, 2), None).forecast(found := new_forecast(3))
+    assert found.noise[2] == pytest.approx(0.5, abs=0.1)

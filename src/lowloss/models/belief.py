@@ -170,7 +170,7 @@ def _learn_one(self: Belief, i: int, loss: float, count: float, offer: int, unus
     self.cycle.learn(i, lesson.pull, lesson.curvature)
     outcomes, spiked = lesson.share * count, lesson.share * lesson.cut_share
     self.spikes.learn(i, telling * outcomes, telling * spiked, telling * outcomes * lesson.cut)
-    if lesson.share > 1 / 2:  # A spike counts as cut, so frequent ones become the usual noise.
+    if lesson.share > 1 / 2 and (spiked < 1 / 2 or self.spikes.are_common()):
         self.dispersion.learn(i, loss - lesson.cut, count)
     self.seen_at[i] = now
     self.tally[0, i] += 1

@@ -30,6 +30,9 @@ _LEAST_NOISE = 0.01
 # depends on it.
 COINS = 0.9
 
+# Past this share of spikes, the dispersion is too low, and learns from them too.
+_COMMON = 0.05
+
 # Sums over reports: of outcomes, of spikes among them, and of what the spikes lost.
 _OUTCOMES, _SPIKES, _EXCESS = range(3)
 
@@ -124,6 +127,9 @@ class Spikes(NamedTuple):
         outcomes = own[_OUTCOMES] + borrowed_exposure(pooled[_SPIKES], pooled[_OUTCOMES], HAZARD)
         excess = (own[_EXCESS] + BORROWED * size) / outcomes
         return spikes / outcomes, excess, abs(size) * math.sqrt(spikes) / outcomes
+
+    def are_common(self) -> bool:
+        return bool(self.pooled[_SPIKES] > _COMMON * self.pooled[_OUTCOMES])
 
     def learn(self, i: int, outcomes: float, spikes: float, excess: float) -> None:
         for k, term in enumerate((outcomes, spikes, excess)):
