@@ -211,8 +211,10 @@ class Capacity(Struct):
 
     def _was_down(self, run: list[Failure]) -> bool:
         """The model may take an outage for a change of level, so an unlikely run counts too."""
-        if self.down > run[0].number or self.rises:
-            return self.down > run[0].number
+        if self.down > run[0].number:
+            return True
+        if self.rises:  # The limit may explain it.
+            return False
         outcomes, losses, *_ = map(sum, zip(_EMPTY, *self.counts[0].values(), strict=True))
         return len(run) * math.log((outcomes + len(self.clean) + 2) / (losses + 1)) > ALONE
 

@@ -20,7 +20,7 @@ def about_scores(
     if not state.evidence.active:
         return
     time, units, number = state.clock.time, state.settings.units, state.totals.number
-    awaited = [o for o in request.chosen if request.status == OPEN and o not in request.outcomes]
+    awaited = list(request.silent()) if request.status == OPEN else []
     # A request that is still open must not count against itself, as a try or as a round gone by.
     round = event.round if awaited and event.number == number - 1 else state.round_at(time)
     again = Decided(number=number, id="", round=round)
@@ -30,7 +30,7 @@ def about_scores(
     if not offered:
         return
     scores = state.pipeline.scores(again, state.learner.mask(offered), time, awaited)
-    if scored := {option: scores[option] for option in shown if option in scores.keys() & offered}:
+    if scored := {o: scores[o] for o in shown if o in scores and o in offered}:
         better = "more" if units.rewards else "less"
         yield f"Scores for such a request now, where {better} is better:"
         for option, score in sorted(scored.items(), key=lambda pair: pair[1].total):
