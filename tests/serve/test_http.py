@@ -136,13 +136,13 @@ def test_stalled_and_idle_connections_lock_nobody_out(tmp_path):
 
 
 def test_an_idle_connection_is_kept_for_as_long_as_the_flag_says(served, tmp_path):
-    data = b"GET /livez HTTP/1.1\r\n\r\n"
+    data = b"GET /livez HTTP/1.1\r\nHost: localhost\r\n\r\n"
     with Served(tmp_path, "--keep-alive", 1) as hasty, connected(served) as kept:
         kept.sendall(data)
-        answer_on(kept)
+        assert answer_on(kept)[0] == 200
         with connected(hasty) as used, connected(hasty) as unused:
             used.sendall(data)
-            answer_on(used)
+            assert answer_on(used)[0] == 200
             assert is_closed(used)
             assert is_closed(unused)
         kept.sendall(data)

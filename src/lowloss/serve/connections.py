@@ -67,7 +67,7 @@ class Connection(HttpToolsProtocol):
         super().connection_lost(exc)
         self.waiting.seconds.pop(self, None)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         if self._head is not None:
             self._head += len(data)
         super().data_received(data)
@@ -128,7 +128,7 @@ class _Parser:
         self._connection = connection
         self._renew()
 
-    def feed_data(self, data: bytes) -> None:
+    def feed_data(self, data: bytes | memoryview) -> None:
         while True:
             try:
                 return self._parser.feed_data(data)
