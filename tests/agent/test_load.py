@@ -4,6 +4,7 @@ import heapq
 import math
 import random
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import pytest
 import lowloss as ll
 from lowloss.agent.load import curves, worth
 from lowloss.agent.load.rises import likeliest_rise
+from lowloss.agent.load.warming import Warming
 
 T0 = 1.8e9
 TIMED = ll.Objective(failure=0.5, per_second=1)
@@ -248,6 +250,32 @@ def test_a_new_option_is_warmed_gradually():
     )
     assert max(row[3] for row in log if row[1] == "new" and row[0] < 11) <= 16
     assert share(log, "new", 20) > 0.9
+
+
+def test_requests_that_hang_do_not_widen_the_window():
+    warming, sent = Warming(0), [SimpleNamespace(number=k, time=k) for k in range(9)]
+    for request in sent[:6]:
+        warming.sent(request)
+    warming.closed(sent[5], 0.0)
+    assert warming.window == 2
+    for request in sent[6:]:
+        warming.sent(request)
+    for request in sent[6:]:
+        warming.closed(request, 0.0)
+    assert warming.window == 6
+
+
+def test_a_cold_option_that_times_out_past_a_low_rate_is_not_flooded():
+    sent = []
+
+    def serve(option, t, flying, rng):
+        sent.extend([t] * (option == "new"))
+        if option == "new" and sum(when > t - 1 for when in sent) > 4:
+            return ll.Outcome(failed=True, seconds=3)
+        return ll.Outcome(failed=option != "new" and rng.random() < 0.05, seconds=0.2)
+
+    log = route(new_agent(objective=ll.Objective(failure=1)), serve, 14, 50, adding)
+    assert 1 <= sum(row[2].failed for row in log if row[1] == "new") <= 10
 
 
 def test_a_lost_report_does_not_stop_the_warming():

@@ -58,7 +58,7 @@ class Headroom(Struct):
         """
         option, load, failed = request.chosen[place], request.load[place], loss >= 1
         if option in self.warming:
-            self.warming[option].closed(request, None if failed else loss, load[0])
+            self.warming[option].closed(request, None if failed else loss)
         if (capacity := self.capacities.get(option)) is None:
             return False
         # An offer that is narrower than usual is taken for a retry. Retries come in bursts and fail
