@@ -275,7 +275,7 @@ def test_a_cold_option_that_times_out_past_a_low_rate_is_not_flooded():
         return ll.Outcome(failed=option != "new" and rng.random() < 0.05, seconds=0.2)
 
     log = route(new_agent(objective=ll.Objective(failure=1)), serve, 14, 50, adding)
-    assert 1 <= sum(row[2].failed for row in log if row[1] == "new") <= 10
+    assert 1 <= sum(row[2].failed for row in log if row[1] == "new") <= 12
 
 
 def test_a_lost_report_does_not_stop_the_warming():

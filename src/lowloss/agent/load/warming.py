@@ -4,7 +4,8 @@ It may have at most twice as many in flight as it has answered during one reques
 be slow only because it is cold, it gets a trickle of requests whatever its first answers took.
 
 A report may be lost, so a full window does not hold for ever. As with TCP's timer, one more request
-may go once a report is hardly expected any more, and each further one waits twice as long.
+may go once a report is hardly expected any more, and each further one waits twice as long. An
+answer to such a request widens the window by one.
 """
 
 from msgspec import Struct
@@ -44,6 +45,7 @@ class Warming(Struct):
         before = self.flying.pop(request.number, None)
         if before is not None and loss is not None:
             self.answers += 1
+            self.window += request.time == self.latest
             self.window = max(self.window, _GROWTH * (self.answers - before))
             self.loss += (loss - self.loss) / self.answers
 
