@@ -130,8 +130,9 @@ def test_one_time_in_the_wrong_year_is_undone_by_the_next(anywhere, verb):
 
     with pytest.warns(ll.LowlossWarning) as caught:
         after = go(agent, WRONG)
-    assert ["jumps" in str(w.message) for w in caught] == [True, False]
-    assert {w.filename for w in caught} == {__file__}
+    ours = [w for w in caught if w.category is ll.LowlossWarning]  # not the garbage collector's
+    assert ["jumps" in str(w.message) for w in ours] == [True, False]
+    assert {w.filename for w in ours} == {__file__}
     assert after == go(twin, START + 61)
     if anywhere:
         assert max(entry.round for entry in entries(anywhere)) == 10
