@@ -96,7 +96,7 @@ def test_the_chance_of_an_outage_is_near_the_exact_one(level):
 def dispersion_of(losses, count=1.0):
     dispersion = new_dispersion(1)
     for loss in losses:
-        dispersion.begin(float(loss), count)
+        dispersion.trials(0, 0.5, float(loss), count)
         dispersion.learn(0, float(loss), count)
     return dispersion.of(0, float(np.mean(losses)))
 

@@ -99,6 +99,36 @@ def test_a_lone_timeout_is_paid_for_but_is_no_outage():
     assert [row.estimate for row in summary.values()] == pytest.approx([0.03, 0.02], rel=0.12)
 
 
+@pytest.mark.parametrize("prior", [None, ll.Levels()], ids=["fitted", "given"])
+@pytest.mark.parametrize("kind", ["rare failures", "conversions", "timeouts"])
+def test_a_history_of_averages_is_a_good_start_for_single_outcomes(kind, prior):
+    shares = []
+    for seed in range(3):
+        means, draw = world(seed, kind, 3, 2000)
+        averages = np.mean([draw(means) for _ in range(300)], axis=0)
+        shares.append(regret_share(means, play(draw(means), averages, seed, prior=prior)))
+    assert np.median(shares) < 0.1
+
+
+def test_after_a_history_of_averages_single_failures_give_the_right_rate():
+    rng = np.random.default_rng(0)
+    history = ll.LossTable(0.02 * rng.lognormal(0, 0.1, (5000, 2)), range(2))
+    agent = ll.Agent(ll.Choose(2), history=history)
+    for t in range(2000):
+        agent.record({0: t % 50 == 49, 1: t % 50 == 24})
+    for _ in range(10):
+        agent.record({0: 0, 1: 0})
+    assert [row.estimate for row in agent.summary().values()] == pytest.approx([0.02] * 2, rel=0.2)
+
+
+def test_the_noise_of_a_forecast_includes_the_spikes():
+    rng = np.random.default_rng(0)
+    losses = np.where(rng.random((20_000, 2)) < 0.005, 1, rng.normal(0.01, 0.001, (20_000, 2)))
+    forecast, prior = new_forecast(2), ll.fit_prior(ll.LossTable(losses, range(2)))
+    forecast_in(prior._start((0, 1), None), 0, forecast)
+    assert forecast.noise == pytest.approx(losses.std(axis=0), rel=0.15)
+
+
 def test_a_thousand_options_work():
     rates = np.random.default_rng(0).uniform(0.1, 0.9, 1000)
     table = ll.LossTable(np.random.default_rng(1).random((3000, 1000)) < rates, range(1000))

@@ -14,7 +14,7 @@ from lowloss.compiled.jit import kernel, state
 from lowloss.compiled.random import Rng
 from lowloss.models.cycles import Cycle
 from lowloss.models.filters import Accounts, Filters, forecast_all, learn, mixed, pass_time, untie
-from lowloss.models.flips import FRESH, MOST_TRIALS, to_loss
+from lowloss.models.flips import FRESH, to_loss
 from lowloss.models.forecast import Forecast, new_forecast
 from lowloss.models.noise import Dispersion, Spikes, new_spikes
 from lowloss.models.offers import KINDS, Offers, new_offers
@@ -156,8 +156,7 @@ def _learn_one(self: Belief, i: int, loss: float, count: float, offer: int, unus
     mean, variance = mixed(self.filters, i)
     offset = cycle + self.offers.effect(offer)
     level = to_loss(mean + offset)
-    self.dispersion.begin(loss, count)
-    trials, telling = min(count / self.dispersion.of(i, level), MOST_TRIALS), 1.0
+    trials, telling = self.dispersion.trials(i, level, loss, count), 1.0
     if unusual:
         telling = self.offers.learn(offer, i, mean + cycle, variance, loss, trials)
 
@@ -185,11 +184,11 @@ def _forecast(self: Belief, out: Forecast) -> None:
     out.batch[0], out.youngest[0] = self.batch[0], self.outages.youngest
     for i in range(len(out.usual)):
         level = to_loss(out.usual[i] + offer + self.cycle.of(i))
-        slope, (_, excess, unsure) = level * (1 - level), self.spikes.of(i)
+        slope, (spike, excess, unsure) = level * (1 - level), self.spikes.of(i)
         out.usual[i] = min(max(level + excess, 0.0), 1.0)
         variance = out.doubt[i] + FRESH * math.isinf(self.seen_at[i])
         out.doubt[i] = math.sqrt(variance * slope**2 + unsure**2)
-        out.noise[i] = math.sqrt(self.dispersion.of(i, level) * slope)
+        out.noise[i] = math.sqrt(self.dispersion.of(i, level) * slope + excess**2 / spike)
         out.down[i], out.down_loss[i], out.recovery[i] = self.outages.forecast(
             i, self.seen_at[i], now
         )

@@ -1,11 +1,10 @@
 """Learning a prior from history: look for a cycle, and run the model through the rounds."""
 
-from lowloss.compiled.jit import State
 from lowloss.models.belief import Belief
 from lowloss.models.cycles import new_cycle
 from lowloss.models.periods import find_cycle
 from lowloss.models.prior import Levels
-from lowloss.priors.base import Prior, absorb, known_losses
+from lowloss.priors.base import Prior, known_losses
 from lowloss.table import LossTable
 
 
@@ -21,9 +20,7 @@ def fit(history: LossTable, earlier: Prior | None = None, news: LossTable | None
     """
     prior = earlier if isinstance(earlier, Levels) else Levels()
     news = history if news is None or prior is not earlier else news
-    belief: State = _with_cycle(prior._start(history.options, None), history, len(news))
-    absorb(belief, known_losses(news), news.counts)
-    return prior._after(belief, history.options)
+    return prior._shown(_with_cycle(prior._start(history.options, None), history, len(news)), news)
 
 
 def _with_cycle(belief: Belief, history: LossTable, rounds: int) -> Belief:

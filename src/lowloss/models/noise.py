@@ -10,6 +10,7 @@ import numpy as np
 
 from lowloss.base.arrays import Floats
 from lowloss.compiled.jit import state
+from lowloss.models.flips import MOST_TRIALS
 from lowloss.models.outages import HAZARD
 from lowloss.models.rates import BORROWED, GUESSED, borrowed_exposure
 from lowloss.models.weights import SPELL
@@ -30,7 +31,8 @@ _LEAST_NOISE = 0.01
 # depends on it.
 COINS = 0.9
 
-# Past this share of spikes, the dispersion is too low, and learns from them too.
+# Spikes matter past this share. Of the outcomes, it shows that the dispersion is too low, which
+# then learns from them too. Of a history's losses, it shows that its cells were single outcomes.
 _COMMON = 0.05
 
 # Sums over reports: of outcomes, of spikes among them, and of what the spikes lost.
@@ -50,6 +52,7 @@ class Dispersion(NamedTuple):
     pooled: Floats
     latest: Floats  # options × 2 × (loss, count): the last two reports, the older first
     previous: Floats  # (loss, count) of the last report of any option
+    varied: Floats  # one cell: 1 once two reports have differed, those of history aside
 
     def known(self) -> bool:
         return bool(self.pooled[_TRIPLES] > 0)
@@ -69,15 +72,20 @@ class Dispersion(NamedTuple):
         scale = max(level * (1 - level), pooled[_FLIPS] / triples)
         return float(min(max(found, _LEAST_NOISE**2 * scale), 1.0))
 
-    def begin(self, loss: float, count: float) -> None:
-        """The first two reports that differ, of whichever options, give a first figure."""
+    def trials(self, i: int, level: float, loss: float, count: float) -> float:
+        """How many flips a new report is worth: one an outcome, until outcomes are seen to vary.
+
+        The first two reports that differ, of whichever options, give a first figure.
+        """
         other, weight = self.previous[0], self.previous[1]
-        if self.pooled[_TRIPLES] == 0 and weight > 0 and loss != other:
+        if not self.varied[0] and weight > 0 and loss != other:
             square = (loss - other) ** 2 / (1 / count + 1 / weight)
-            self.pooled[_PRODUCTS] = self.pooled[_SQUARES] = square
-            self.pooled[_FLIPS] = (loss * (1 - other) + other * (1 - loss)) / 2
-            self.pooled[_TRIPLES] = 1
+            flips = (loss * (1 - other) + other * (1 - loss)) / 2
+            for k, term in enumerate((square, square, flips, 1.0)):
+                self.pooled[k] += term
+            self.varied[0] = 1
         self.previous[0], self.previous[1] = loss, count
+        return min(count / self.of(i, level) if self.varied[0] else count, MOST_TRIALS)
 
     def learn(self, i: int, z: float, count: float) -> None:
         x, before, y, middle = (
@@ -106,7 +114,7 @@ def new_dispersion(d: int, guess: float | None = None) -> Dispersion:
         # It weighs as the triples that an option borrows, were their losses near 1%.
         unbiased = guess / 2
         pooled[:] = _ENOUGH * np.array([unbiased / 100, unbiased / 100, 1 / 100, 1])
-    return Dispersion(np.zeros((d, 4)), pooled, np.zeros((d, 2, 2)), np.zeros(2))
+    return Dispersion(np.zeros((d, 4)), pooled, np.zeros((d, 2, 2)), np.zeros(2), np.zeros(1))
 
 
 @state()
@@ -139,3 +147,18 @@ class Spikes(NamedTuple):
 
 def new_spikes(d: int) -> Spikes:
     return Spikes(np.zeros((d, 3)), np.zeros(3))
+
+
+def doubt_noise(dispersion: Dispersion, spikes: Spikes, mean_loss: float) -> None:
+    """Keep what history showed of the noise as a mere guess, which new reports soon overrule.
+
+    Its cells may be averages, which scatter far less than single outcomes do, and hide any spikes.
+    So its count of spikes weighs in full only if they made up a fair share of its `mean_loss`.
+    """
+    for sums in (dispersion.own, dispersion.pooled):
+        sums *= _ENOUGH / np.maximum(sums[..., _TRIPLES, None], _ENOUGH)
+    dispersion.latest[:] = dispersion.previous[:] = dispersion.varied[:] = 0
+    if (lost := mean_loss * spikes.pooled[_OUTCOMES]) > 0:
+        share = np.clip(spikes.pooled[_EXCESS] / (_COMMON * lost), 0, 1)
+        spikes.own[:] *= share
+        spikes.pooled[:] *= share

@@ -15,15 +15,16 @@ from lowloss.models import migration, saved
 from lowloss.models.belief import Belief, new_belief
 from lowloss.models.cycles import new_cycle
 from lowloss.models.filters import Filters, new_filters, place
-from lowloss.models.noise import new_dispersion
+from lowloss.models.noise import doubt_noise, new_dispersion
 from lowloss.models.outages import HAZARD, SEVERITY, YOUNGEST, new_outages
 from lowloss.models.periods import LONGEST_PERIOD, MOST_POINTS, as_log_odds
 from lowloss.models.saved import Learned
 from lowloss.models.tables import new_source
 from lowloss.models.words import in_words
 from lowloss.priors import parameters
-from lowloss.priors.base import Prior
+from lowloss.priors.base import Prior, absorb, known_losses
 from lowloss.priors.parameters import PerOption, per_option
+from lowloss.table import LossTable
 
 # What is assumed of an argument that is left out, where another that is given needs it.
 _TYPICAL_RATE, _TYPICAL_FACTOR, _TYPICAL_LEVEL, _TYPICAL_SPREAD = 0.02, 3.7, 0.5, 0.1
@@ -66,6 +67,17 @@ class Levels(Prior):
     def _after(self, posterior: State, options: tuple[Option, ...]) -> Self:
         learned = saved.written(posterior, options, self.learned)
         return type(self)(**self._arguments() | self._by_name(options) | {"learned": learned})
+
+    def _given(self, history: LossTable) -> Self:
+        return self._shown(self._start(history.options, None), history)
+
+    def _shown(self, belief: State, history: LossTable) -> Self:
+        """The prior that holds `belief`, once that has learned `history`."""
+        absorb(belief, known_losses(history), history.counts)
+        reports, lost = belief.tally.sum(axis=1)
+        if reports:
+            doubt_noise(belief.dispersion, belief.spikes, lost / reports)
+        return self._after(belief, history.options)
 
     def _by_name(self, options: tuple[Option, ...]) -> dict[str, Any]:
         """The arguments that go by option, in a form that serves any list of options."""

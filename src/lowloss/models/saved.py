@@ -39,7 +39,7 @@ def _shared(belief: Belief) -> list[NDArray[Any]]:
         *(filters.weights.common, filters.centre, filters.centre_variance),
         *(filters.tide, filters.tide_variance, belief.offers.kinds),
         *(belief.outages.pooled, belief.dispersion.pooled, belief.dispersion.previous),
-        belief.spikes.pooled,
+        *(belief.dispersion.varied, belief.spikes.pooled),
     ]
 
 
@@ -152,6 +152,7 @@ def _check_shared(belief: Belief, period: int) -> None:
         and 1 <= belief.batch[0] <= MAX_ROUNDS
         and (pooled[1:] >= 0).all()
         and (pooled[2] > 0 or pooled[3] == 0)
+        and belief.dispersion.varied[0] in (0, 1)
     ):
         raise ValueError("it holds numbers that cannot be")
 
