@@ -129,6 +129,16 @@ def test_the_noise_of_a_forecast_includes_the_spikes():
     assert forecast.noise == pytest.approx(losses.std(axis=0), rel=0.15)
 
 
+@pytest.mark.parametrize("length", [6, 40])
+def test_a_clear_outage_counts_in_full_where_failures_are_common(length):
+    rng = np.random.default_rng(0)
+    losses = 1.0 * (rng.random((6000, 2)) < 0.1)
+    for start in 500 * np.arange(12) + rng.integers(50, 400, 12):
+        losses[start : start + length, 0] = 1
+    belief = ll.fit_prior(ll.LossTable(losses, range(2)))._start((0, 1), None)
+    assert 11.5 < belief.outages.found(0) < 16  # Runs of ordinary failures add a little.
+
+
 def test_a_thousand_options_work():
     rates = np.random.default_rng(0).uniform(0.1, 0.9, 1000)
     table = ll.LossTable(np.random.default_rng(1).random((3000, 1000)) < rates, range(1000))

@@ -52,6 +52,12 @@ def _mean_age(gap: float, youngest: float) -> float:
     return (gap - 1) / math.log1p((gap - 1) / youngest) - youngest if gap > 1 else 0.0
 
 
+@inlined
+def _counted(chance: float) -> float:
+    """How far an outage that is this likely counts: in full, once it is all but sure."""
+    return 1.0 if chance**_SURE >= 0.5 else chance**_SURE
+
+
 @state()
 class OutageLayer(NamedTuple):
     severity: float  # of a total one
@@ -127,8 +133,8 @@ class OutageLayer(NamedTuple):
         for kind in range(KINDS):
             chance = (self.joint[kind, _GOING] + self.joint[kind, _BEGUN]) / evidence
             # Within an outage that is all but sure, a fall of its chance is its end.
-            if math.isfinite(gap) and self.chance[i, kind] ** _SURE < 0.5:
-                found = chance**_SURE - self.before[kind, _GOING] ** _SURE
+            if math.isfinite(gap) and _counted(self.chance[i, kind]) < 1:
+                found = _counted(chance) - _counted(self.before[kind, _GOING])
                 for k, term in enumerate((found, span_of(gap, self.youngest) * up)):
                     self.own[i, kind, k] += term
                     self.pooled[kind, k] += term
