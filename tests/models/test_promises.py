@@ -1,5 +1,8 @@
 """What the default agent promises, on random worlds: docs/default.md lists the promises."""
 
+import random
+from collections import deque
+
 import numpy as np
 import polars as pl
 import pytest
@@ -205,6 +208,22 @@ def test_an_option_that_flaps_is_left_for_a_steadier_one():
             back_at = t + 100  # It never fails while it is up, but crashes after ten answers.
     assert served >= 10
     assert chosen[4000:].count(0) < 150
+
+
+def test_outages_that_end_before_their_reports_come_are_paid_for_in_full():
+    shares = []
+    for seed in range(3):
+        agent, rng = ll.Agent(ll.Choose(2), seed=seed, probabilities=False), random.Random(seed)
+        chosen, waiting, back_at = [], deque(), 0
+        for t in range(12_000):
+            back_at = t + 60 if rng.random() < 1 / 600 else back_at  # a tenth of the time
+            decision = agent.choose()
+            chosen.append(option := decision.options[0])
+            waiting.append((decision.id, {option: rng.random() < 0.03 if option else t < back_at}))
+            if len(waiting) > 60:
+                agent.observe(*waiting.popleft())
+        shares.append(chosen[6000:].count(0) / 6000)
+    assert np.mean(shares) < 0.15
 
 
 @pytest.mark.parametrize("success", [0.05, 0.7])

@@ -182,6 +182,7 @@ def _forecast(self: Belief, out: Forecast) -> None:
     now, offer = self.tick[0], self.offers.effect(self.offers.usual())
     forecast_all(self.filters, horizon_at(now), out.usual, out.doubt, out.lasts)
     out.batch[0], out.youngest[0] = self.batch[0], self.outages.youngest
+    out.toll[0] = self.outages.toll()
     for i in range(len(out.usual)):
         level = to_loss(out.usual[i] + offer + self.cycle.of(i))
         slope, (spike, excess, unsure) = level * (1 - level), self.spikes.of(i)

@@ -41,10 +41,11 @@ class Forecast(NamedTuple):
     idle: Floats  # the ticks since it was last seen
     batch: Floats  # one cell: how many decisions a report has lately covered
     youngest: Floats  # one cell: within how many ticks half of the outages end
+    toll: Floats  # one cell: how many reports an outage has taken, after its first
 
 
 def new_forecast(d: int) -> Forecast:
-    return Forecast._make([*np.zeros((len(Forecast._fields) - 2, d)), *np.ones((2, 1))])
+    return Forecast._make([*np.zeros((len(Forecast._fields) - 3, d)), *np.ones((3, 1))])
 
 
 @kernel

@@ -70,6 +70,7 @@ class OutageLayer(NamedTuple):
     variance: Floats
     own: Floats  # options × kinds × (outages, ticks in which one could have begun)
     pooled: Floats  # kinds × likewise
+    taken: Floats  # by kind: the reports that outages took, after the first of each
     # Scratch, from `weigh` for `settle`: kinds × (going on, just begun).
     before: Floats
     joint: Floats
@@ -138,6 +139,8 @@ class OutageLayer(NamedTuple):
                 for k, term in enumerate((found, span_of(gap, self.youngest) * up)):
                     self.own[i, kind, k] += term
                     self.pooled[kind, k] += term
+            if chance > 0:
+                self.taken[kind] += _counted(chance) * self.joint[kind, _GOING] / evidence / chance
             self.chance[i, kind] = chance
 
     def forecast(self, i: int, seen_at: float, now: float) -> tuple[float, float, float]:
@@ -157,6 +160,10 @@ class OutageLayer(NamedTuple):
         """The hazard of a total outage, as far as it rests on outages seen and not on the guess."""
         seen = max(self.pooled[TOTAL, _OUTAGES], 0.0)
         return float(self.hazard(i, TOTAL) * seen / (seen + GUESSED))
+
+    def toll(self) -> float:
+        """How many more reports a total outage takes. One long outage alone tells little."""
+        return float(self.taken[TOTAL] / (max(self.pooled[TOTAL, _OUTAGES], 0.0) + BORROWED))
 
     def found(self, i: int) -> float:
         """How many outages option i was seen to have."""
@@ -181,6 +188,7 @@ def new_outages(
         np.ones((d, KINDS)),
         np.zeros((d, KINDS, 2)),
         pooled,
+        np.zeros(KINDS),
         before,
         joint,
     )

@@ -39,7 +39,7 @@ def _shared(belief: Belief) -> list[NDArray[Any]]:
         *(filters.weights.common, filters.centre, filters.centre_variance),
         *(filters.tide, filters.tide_variance, belief.offers.kinds),
         *(belief.outages.pooled, belief.dispersion.pooled, belief.dispersion.previous),
-        *(belief.dispersion.varied, belief.spikes.pooled),
+        *(belief.dispersion.varied, belief.spikes.pooled, belief.outages.taken),
     ]
 
 
@@ -144,7 +144,7 @@ def _check_shared(belief: Belief, period: int) -> None:
     sizes = [belief.tick, filters.weights.common, filters.centre_variance, filters.tide_variance]
     sizes += [belief.cycle.strength[1:], belief.offers.kinds[:, [USES, MATTERS, VARIANCE]]]
     sizes += [1 - belief.offers.kinds[:, MATTERS], belief.tick - belief.offers.kinds[:, MADE_AT]]
-    sizes += [belief.outages.pooled[:, 1], belief.spikes.pooled[:2]]
+    sizes += [belief.outages.pooled[:, 1], belief.outages.taken, belief.spikes.pooled[:2]]
     if not (
         min(size.min() for size in sizes) >= -_ROUNDING
         and abs(filters.weights.common.sum() - 1) < _ROUNDING

@@ -161,15 +161,14 @@ def _prepare(
 ) -> None:
     forecast, d = scores.forecast, len(prices)
     scores.credit[0] = recheck * _at_stake(forecast, prices)
-    flying = 0
+    flying = 0.0
     for i in range(d):
         # The tries since its last outcome count even before any delay is known, unless they hang.
         latest = 0 if evidence[OPEN_DOWN, i] else awaited[i]
         scores.awaited[i] = max(evidence[OPEN_AWAITED, i], latest)
-        flying += awaited[i]
-    # An outage takes those in flight too, before its first report is back. Only the latest count:
-    # with all of them, chance differences between the rates of outages would outweigh the levels.
-    in_flight = span_of(1.0 + flying, forecast.youngest[0]) - 1
+        flying += scores.awaited[i]
+    # Before its first report is back, an outage takes those in flight too, if it lasts so long.
+    in_flight = min(flying, forecast.toll[0])
     for i in range(d):
         scores.gain[i] = forecast.doubt[i] ** 2 / (forecast.noise[i] ** 2 + 1e-300)
         scores.base[i] = forecast.usual[i]
