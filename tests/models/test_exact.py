@@ -85,7 +85,7 @@ def test_the_chance_of_an_outage_is_near_the_exact_one(level):
     layer, found = outages.new_outages(1, hazards=(hazard, 0.0)), []
     for t, loss in enumerate(losses):
         up, going, begun, _ = layer.weigh(0, t - 1.0, float(t), level, loss, 1.0)
-        layer.settle(0, 1.0, up * (level if loss else 1 - level) + going + begun)
+        layer.settle(0, 1.0, up * (level if loss else 1 - level) + going + begun, loss - level)
         layer.own[:], layer.pooled[:] = 0, 0  # The exact answer does not learn the hazard.
         found.append(layer.chance.sum())
     exact = exact_chances_down(losses, level, hazard)

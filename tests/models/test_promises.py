@@ -210,7 +210,8 @@ def test_an_option_that_flaps_is_left_for_a_steadier_one():
     assert chosen[4000:].count(0) < 150
 
 
-def test_outages_that_end_before_their_reports_come_are_paid_for_in_full():
+@pytest.mark.parametrize("kind", ["failures", "latencies"])
+def test_outages_that_end_before_their_reports_come_are_paid_for_in_full(kind):
     shares = []
     for seed in range(3):
         agent, rng = ll.Agent(ll.Choose(2), seed=seed, probabilities=False), random.Random(seed)
@@ -219,7 +220,11 @@ def test_outages_that_end_before_their_reports_come_are_paid_for_in_full():
             back_at = t + 60 if rng.random() < 1 / 600 else back_at  # a tenth of the time
             decision = agent.choose()
             chosen.append(option := decision.options[0])
-            waiting.append((decision.id, {option: rng.random() < 0.03 if option else t < back_at}))
+            if kind == "failures":
+                loss = rng.random() < 0.03 if option else t < back_at
+            else:
+                loss = (0.015 if option else 0.25 if t < back_at else 0.01) * rng.uniform(0.5, 1.5)
+            waiting.append((decision.id, {option: loss}))
             if len(waiting) > 60:
                 agent.observe(*waiting.popleft())
         shares.append(chosen[6000:].count(0) / 6000)

@@ -56,7 +56,8 @@ def test_optimism_grows_with_doubt_and_with_how_long_it_lasts_and_shrinks_with_t
 
 
 def test_an_option_that_has_outages_costs_more_the_longer_unseen_and_the_more_in_flight():
-    forecast = forecast_of([0.01] * 3, onset=[0, 0.001, 0.001], idle=[1000, 1, 1000], toll=50)
+    rates = [0, 0.001, 0.001]
+    forecast = forecast_of([0.01] * 3, onset=rates, harm=rates, idle=[1000, 1, 1000], toll=50)
     calm, busy = scores_of(forecast).centres, scores_of(forecast, 10).centres
     assert calm[0] < calm[1] < calm[2]
     assert busy[0] == pytest.approx(calm[0])

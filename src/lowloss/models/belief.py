@@ -18,7 +18,7 @@ from lowloss.models.flips import FRESH, to_loss
 from lowloss.models.forecast import Forecast, new_forecast
 from lowloss.models.noise import Dispersion, Spikes, new_spikes
 from lowloss.models.offers import KINDS, Offers, new_offers
-from lowloss.models.outages import OutageLayer
+from lowloss.models.outages import TOTAL, OutageLayer
 from lowloss.models.weights import horizon_at, reweigh
 from lowloss.priors.base import Posterior
 
@@ -165,7 +165,7 @@ def _learn_one(self: Belief, i: int, loss: float, count: float, offer: int, unus
     accounts = Accounts(up * (1 - spike), ongoing, ongoing + begun + up * spike * fresh)
     lesson = learn(self.filters, i, offset, loss, trials, telling, accounts)
 
-    self.outages.settle(i, now - seen_at, lesson.evidence)
+    self.outages.settle(i, now - seen_at, lesson.evidence, loss - level)
     self.cycle.learn(i, lesson.pull, lesson.curvature)
     outcomes, spiked = lesson.share * count, lesson.share * lesson.cut_share
     self.spikes.learn(i, telling * outcomes, telling * spiked, telling * outcomes * lesson.cut)
@@ -193,7 +193,8 @@ def _forecast(self: Belief, out: Forecast) -> None:
         out.down[i], out.down_loss[i], out.recovery[i] = self.outages.forecast(
             i, self.seen_at[i], now
         )
-        out.onset[i] = self.outages.onset(i) * (1 - level)
+        out.onset[i] = self.outages.onset(i, TOTAL) * (1 - level)
+        out.harm[i] = self.outages.harm(i)
         out.idle[i] = now - max(self.seen_at[i], 0.0)
 
 

@@ -37,7 +37,8 @@ class Forecast(NamedTuple):
     down: Floats  # the chance that it is down
     down_loss: Floats  # the expected loss if so
     recovery: Floats  # the share of that chance that goes with each tick
-    onset: Floats  # what outages that begin in one tick add to its loss, by those that were seen
+    onset: Floats  # what total outages that begin in one tick add to its loss, by those seen
+    harm: Floats  # likewise for any outage, to each request that it takes after its first
     idle: Floats  # the ticks since it was last seen
     batch: Floats  # one cell: how many decisions a report has lately covered
     youngest: Floats  # one cell: within how many ticks half of the outages end

@@ -32,6 +32,7 @@ _SURE = 3
 
 _OUTAGES, _EXPOSURE = range(2)
 _GOING, _BEGUN = range(2)
+_REPORTS, _LOST = range(2)
 
 
 @inlined
@@ -70,7 +71,7 @@ class OutageLayer(NamedTuple):
     variance: Floats
     own: Floats  # options × kinds × (outages, ticks in which one could have begun)
     pooled: Floats  # kinds × likewise
-    taken: Floats  # by kind: the reports that outages took, after the first of each
+    taken: Floats  # kinds × (the reports that outages took after their first, and what those lost)
     # Scratch, from `weigh` for `settle`: kinds × (going on, just begun).
     before: Floats
     joint: Floats
@@ -128,8 +129,11 @@ class OutageLayer(NamedTuple):
             ongoing, new, fresh = ongoing + going, new + begun, fresh + if_begun / KINDS
         return max(up, 1e-12) * calm, ongoing, new, fresh
 
-    def settle(self, i: int, gap: float, evidence: float) -> None:
-        """End it, by Bayes's rule. `evidence` is the chance of the report on all accounts."""
+    def settle(self, i: int, gap: float, evidence: float, excess: float) -> None:
+        """End it, by Bayes's rule. `evidence` is the chance of the report on all accounts.
+
+        `excess` is how far its loss lay above the level.
+        """
         up = max(1 - self.before[TOTAL, _GOING] - self.before[PARTIAL, _GOING], 0.0)
         for kind in range(KINDS):
             chance = (self.joint[kind, _GOING] + self.joint[kind, _BEGUN]) / evidence
@@ -140,7 +144,9 @@ class OutageLayer(NamedTuple):
                     self.own[i, kind, k] += term
                     self.pooled[kind, k] += term
             if chance > 0:
-                self.taken[kind] += _counted(chance) * self.joint[kind, _GOING] / evidence / chance
+                taken = _counted(chance) * self.joint[kind, _GOING] / evidence / chance
+                self.taken[kind, _REPORTS] += taken
+                self.taken[kind, _LOST] += taken * excess
             self.chance[i, kind] = chance
 
     def forecast(self, i: int, seen_at: float, now: float) -> tuple[float, float, float]:
@@ -156,14 +162,25 @@ class OutageLayer(NamedTuple):
             return 0.0, 1.0, 1 / self.youngest
         return min(down, 1.0), loss / down, ending / down
 
-    def onset(self, i: int) -> float:
-        """The hazard of a total outage, as far as it rests on outages seen and not on the guess."""
-        seen = max(self.pooled[TOTAL, _OUTAGES], 0.0)
-        return float(self.hazard(i, TOTAL) * seen / (seen + GUESSED))
+    def onset(self, i: int, kind: int) -> float:
+        """The hazard, as far as it rests on outages seen and not on the guess."""
+        seen = max(self.pooled[kind, _OUTAGES], 0.0)
+        return float(self.hazard(i, kind) * seen / (seen + GUESSED))
+
+    def harm(self, i: int) -> float:
+        """What outages of either kind that begin in one tick add to a later request's loss."""
+        added = 0.0
+        for kind in range(KINDS):
+            reports, lost = self.taken[kind, _REPORTS], self.taken[kind, _LOST]
+            added += self.onset(i, kind) * max(lost, 0.0) / (reports + GUESSED)
+        return added
 
     def toll(self) -> float:
-        """How many more reports a total outage takes. One long outage alone tells little."""
-        return float(self.taken[TOTAL] / (max(self.pooled[TOTAL, _OUTAGES], 0.0) + BORROWED))
+        """How many more reports an outage takes. One long outage alone tells little."""
+        taken, seen = 0.0, BORROWED
+        for kind in range(KINDS):
+            taken, seen = taken + self.taken[kind, _REPORTS], seen + self.pooled[kind, _OUTAGES]
+        return taken / max(seen, BORROWED)
 
     def found(self, i: int) -> float:
         """How many outages option i was seen to have."""
@@ -188,7 +205,7 @@ def new_outages(
         np.ones((d, KINDS)),
         np.zeros((d, KINDS, 2)),
         pooled,
-        np.zeros(KINDS),
+        np.zeros((KINDS, 2)),
         before,
         joint,
     )

@@ -144,7 +144,7 @@ def _check_shared(belief: Belief, period: int) -> None:
     sizes = [belief.tick, filters.weights.common, filters.centre_variance, filters.tide_variance]
     sizes += [belief.cycle.strength[1:], belief.offers.kinds[:, [USES, MATTERS, VARIANCE]]]
     sizes += [1 - belief.offers.kinds[:, MATTERS], belief.tick - belief.offers.kinds[:, MADE_AT]]
-    sizes += [belief.outages.pooled[:, 1], belief.outages.taken, belief.spikes.pooled[:2]]
+    sizes += [belief.outages.pooled[:, 1], belief.outages.taken[:, 0], belief.spikes.pooled[:2]]
     if not (
         min(size.min() for size in sizes) >= -_ROUNDING
         and abs(filters.weights.common.sum() - 1) < _ROUNDING

@@ -171,11 +171,10 @@ def _prepare(
     in_flight = min(flying, forecast.toll[0])
     for i in range(d):
         scores.gain[i] = forecast.doubt[i] ** 2 / (forecast.noise[i] ** 2 + 1e-300)
-        scores.base[i] = forecast.usual[i]
+        odds = forecast.harm[i] * in_flight
         if forecast.onset[i]:
-            unseen = _WARY * span_of(forecast.idle[i], forecast.youngest[0])
-            odds = forecast.onset[i] * (unseen + in_flight)
-            scores.base[i] += odds / (1 + odds)
+            odds += forecast.onset[i] * _WARY * span_of(forecast.idle[i], forecast.youngest[0])
+        scores.base[i] = forecast.usual[i] + odds / (1 + odds)
         scores.centres[i], optimism = scores.terms(i, scores.awaited[i])
         scores.widths[i] = _JITTER * optimism
 
