@@ -253,7 +253,7 @@ def test_a_new_option_is_warmed_gradually():
 
 
 def test_requests_that_hang_do_not_widen_the_window():
-    warming, sent = Warming(0), [SimpleNamespace(number=k, time=k) for k in range(9)]
+    warming, sent = Warming(), [SimpleNamespace(number=k, time=k) for k in range(9)]
     for request in sent[:6]:
         warming.sent(request)
     warming.closed(sent[5], 0.0)

@@ -32,7 +32,7 @@ class Headroom(Struct):
                 anew = capacity.failed >= (capacity.latest if event.context else 0)
                 if anew and option in event.down:
                     capacity.failed = -1
-                    self.warm([option], event.number)
+                    self.warm([option])
 
     def sent(self, request: Request, option: Option, flying: int) -> Sending:
         """Count a request, which makes this many in flight, and return its load."""
@@ -80,9 +80,9 @@ class Headroom(Struct):
         if option in self.warming:
             self.warming[option].closed(request)
 
-    def warm(self, options: Iterable[Option], number: int) -> None:
-        """Take these options for cold, from decision `number` on."""
-        self.warming |= {option: Warming(number) for option in options}
+    def warm(self, options: Iterable[Option]) -> None:
+        """Take these options for cold, from their next request on."""
+        self.warming |= {option: Warming() for option in options}
 
     def keep(self, options: Iterable[Option]) -> None:
         """Forget all other options."""

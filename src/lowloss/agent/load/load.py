@@ -51,7 +51,7 @@ class Load:
     def warm(self, options: Iterable[Option]) -> None:
         """Have these options warmed when they are next chosen, unless all are as cold."""
         if self.headroom.capacities:
-            self.headroom.warm(options, self._ledger.totals.number)
+            self.headroom.warm(options)
 
     def sent(self, event: Decided, request: Request) -> None:
         """Count a request that has been opened, and note its load on both."""

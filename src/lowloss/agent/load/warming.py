@@ -25,8 +25,8 @@ _TRICKLE = 5
 
 
 class Warming(Struct):
-    first: int  # the first decision that counts
-    since: int | None = None
+    since: int | None = None  # when its first request was sent
+    first: int = 0  # that request's number
     flying: dict[int, int] = {}  # the open requests since then, each with the answers before it
     window: int = 1  # how many may be in flight
     answers: int = 0
